@@ -1,0 +1,1 @@
+"""A quality platform for additive manufacturing and welding."""

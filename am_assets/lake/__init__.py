@@ -1,0 +1,1 @@
+"""Storage, settings and the declarations that all pipelines share."""
