@@ -1,0 +1,141 @@
+import openpyxl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from am_assets.lake import sheets
+from am_assets.lake.errors import InputError
+from am_assets.lake.sheets import AmbiguousNumber, find_separator, parse_number, read_sheet
+
+CLEAN = "id,x,y\nA 1,0.05,1020\nB,1.5,-3\n"
+VALUES = [[0.05, 1020], [1.5, -3]]
+
+
+def is_column(text):
+    return text.lower() in {"id", "x", "y"}
+
+
+def read(tmp_path, text, known=is_column, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(text.encode() if isinstance(text, str) else text)
+    return read_sheet(path, known, **options)
+
+
+def numbers(sheet):
+    return [[parse_number(cell, sheet.decimal) for cell in row[1:3]] for row in sheet.rows]
+
+
+def workbook(tmp_path, **tables):
+    book = openpyxl.Workbook()
+    for name, rows in tables.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(tmp_path / "table.XLSX")
+    return tmp_path / "table.XLSX"
+
+
+@pytest.mark.parametrize("known", [is_column, None])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN,
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", ", "),
+        CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", "\n\n") + ",,\n  \n",
+        "Results of May, lab 2\n\n" + CLEAN,
+        "sep=;\n" + CLEAN.replace(",", ";"),
+        "```csv\n" + CLEAN + "```\n",
+        CLEAN + "Total,1.55,1017\n",
+        "id,x,y\nA 1,0.05,1020\nid,x,y\nB,1.5,-3",
+        "id;x;y\nA 1;0,05;1.020\nB;1,5;−3\n",
+        'id,x,y\nA 1,"0,05",1\u00a0020\nB,"1,5",-3\n',
+        'id,x,y\nA 1,5e-2,"1,020"\nB,１.５,-3\n',
+    ],
+)
+def test_a_table_reads_the_same_however_it_was_saved(tmp_path, text, known):
+    sheet = read(tmp_path, text, known)
+    assert sheet.header[:3] == ["id", "x", "y"]
+    assert [row[0] for row in sheet.rows] == ["A 1", "B"]
+    assert numbers(sheet) == VALUES
+
+
+def test_rows_keep_their_line_numbers_and_units_join_the_header(tmp_path):
+    sheet = read(tmp_path, "Title\nid,x,y\n,[mm],kg/mm2\n\nA,1,2\nB,3,4\n")
+    assert sheet.header == ["id", "x (mm)", "y (kg/mm2)"]
+    assert sheet.lines == [5, 6]
+
+
+def test_a_first_row_with_nothing_reported_is_not_taken_for_units(tmp_path):
+    assert len(read(tmp_path, "id,x,y\nA,N,n/a\nB,3,4\n").rows) == 2
+
+
+def test_semicolons_in_remarks_do_not_become_the_separator(tmp_path):
+    assert read(tmp_path, "x,y,remark\n1,2,a; b\n3,4,c; d\n").rows[0] == ["1", "2", "a; b"]
+
+
+@pytest.mark.parametrize(
+    ("line", "separator"), [("1,5 2,5 3,5", " "), ("1, 2, 3", ","), ("1,5;2,5", ";"), ("1   2 3", " ")]
+)
+def test_separator_without_a_header(line, separator):
+    assert find_separator([line] * 3) == separator
+
+
+def test_a_number_that_reads_two_ways_is_not_guessed(tmp_path):
+    sheet = read(tmp_path, "id;x;y\nA;1,020;3\n")
+    with pytest.raises(AmbiguousNumber, match=r"1020 or 1\.0200"):
+        numbers(sheet)
+
+
+@pytest.mark.parametrize("text", ["inf", "1e999", "nan", "1_000", "1,2,3", "12 34", "ca. 5", ""])
+def test_what_is_no_finite_number(text):
+    assert parse_number(text) is None
+
+
+@settings(derandomize=True, max_examples=200, deadline=None)
+@given(st.floats(-1e9, 1e9), st.integers(0, 5), st.sampled_from([",.", ".,", " ,", "'."]))
+def test_grouped_numbers_read_back(value, digits, marks):
+    text = f"{value:,.{digits}f}".translate(str.maketrans(",.", marks))
+    assert parse_number(text, marks[1]) == float(f"{value:.{digits}f}")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("\n \n", "empty"),
+        ("id,x,y\n", "no rows"),
+        ("id,x,y\nA,0,05,3\n", "line 2: 4 cells"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("id,x,y\n" + "A,1,2\n" * 6, "more than 5 rows"),
+        ("id,x,y\n" + "A,1,2\n" * 500, "more than 5 rows"),
+    ],
+)
+def test_errors_name_the_file_and_the_cause(tmp_path, content, cause):
+    with pytest.raises(InputError, match=rf"table\.csv.*{cause}"):
+        read(tmp_path, content, max_rows=5)
+
+
+def test_missing_and_broken_files(tmp_path):
+    with pytest.raises(InputError, match=r"gone\.csv: cannot be opened"):
+        read_sheet(tmp_path / "gone.csv")
+    (tmp_path / "text.xlsx").write_text(CLEAN)
+    with pytest.raises(InputError, match=r"text\.xlsx: not a readable workbook"):
+        read_sheet(tmp_path / "text.xlsx")
+
+
+def test_the_table_is_found_among_a_workbooks_sheets(tmp_path):
+    table = [["Title"], [], ["id", "x", "y"], [7, 1.234, "2,5"]]
+    sheet = read_sheet(workbook(tmp_path, notes=[["Read me"]], data=table), is_column)
+    assert (sheet.rows[0][0], numbers(sheet), sheet.lines) == ("7", [[1.234, 2.5]], [4])
+    with pytest.raises(InputError, match="each hold a table"):
+        read_sheet(workbook(tmp_path, may=table, june=table), is_column)
+
+
+def test_a_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
+    path = workbook(tmp_path, data=[[1, 2, 3]] * 2000)
+    monkeypatch.setattr(sheets, "MAX_BYTES", 2 * path.stat().st_size)
+    with pytest.raises(InputError, match="which is the limit"):
+        read_sheet(path)
