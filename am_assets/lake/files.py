@@ -1,0 +1,84 @@
+"""File operations that a reader, or a kill, never catches half done."""
+
+import ctypes
+import fcntl
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_AT_FDCWD = -100
+_EXCHANGE = 2  # RENAME_EXCHANGE on Linux and RENAME_SWAP on macOS
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """Give a temporary name beside `target`, and rename it to `target` on success."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    temporary = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(target: Path, text: str) -> None:
+    with replacing(target) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False) -> Iterator[None]:
+    """Hold a lock that the system releases if the process dies."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+") as file:
+        fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+        yield
+
+
+def flush(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+
+
+def link(source: Path, target: Path) -> None:
+    """Give a file a second name, copying where the file system has no hard links."""
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copyfile(source, target)
+
+
+def swap_in(new: Path, target: Path) -> None:
+    """Put the folder `new` in the place of `target`; what was there is left at `new`."""
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        new.rename(target)
+    elif not _exchange(new, target):
+        # Network file systems cannot exchange. A kill in between leaves no folder, which the next run rebuilds.
+        aside = target.rename(new.with_name(f"{new.name}.old"))
+        new.rename(target)
+        aside.rename(new)
+
+
+def _exchange(first: Path, second: Path) -> bool:
+    system = ctypes.CDLL(None)
+    if sys.platform == "darwin":
+        return system.renamex_np(bytes(first), bytes(second), _EXCHANGE) == 0
+    return system.renameat2(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _EXCHANGE) == 0
+
+
+def visible(folder: Path) -> list[Path]:
+    """A folder's entries by name, without those that editors, copiers and file managers leave."""
+    if not folder.is_dir():
+        return []
+    return [
+        folder / name
+        for name in sorted(os.listdir(folder))  # noqa: PTH208 (sorting Paths is ten times slower)
+        if not name.startswith((".", "~$"))
+        and not name.lower().endswith(("~", ".tmp", ".part", ".crdownload", "thumbs.db", "desktop.ini"))
+    ]

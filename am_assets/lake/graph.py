@@ -1,0 +1,52 @@
+"""The steps of a project, in the order in which they can run."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from graphlib import CycleError, TopologicalSorter
+
+from am_assets.lake.errors import InputError
+from am_assets.lake.steps import Pipeline, Step
+
+
+class Graph:
+    def __init__(self, pipelines: Sequence[Pipeline], further: Sequence[Step] = ()) -> None:
+        self.pipelines = pipelines
+        self.pipeline_steps = [
+            replace(step, group=pipeline.name, pipelines=(pipeline.name,))
+            for pipeline in pipelines
+            for step in pipeline.steps
+        ]
+        steps = [*self.pipeline_steps, *further]
+        self.tables = {table.name: table for step in steps for table in step.tables}
+        self.makers = {table.name: step for step in steps for table in step.tables}
+        self.parents = {step: [*dict.fromkeys(self.makers[name] for name in step.upstream)] for step in steps}
+        try:
+            self.steps = list(TopologicalSorter(self.parents).static_order())
+        except CycleError as error:
+            circle = " -> ".join(step.name for step in error.args[1])
+            raise InputError(f"These assets depend on each other in a circle: {circle}.") from None
+
+    def maker(self, asset: str) -> Step:
+        if asset not in self.makers:
+            near = difflib.get_close_matches(asset, self.makers, n=1)
+            hint = f"Did you mean {near[0]}?" if near else '`am sql "SHOW TABLES"` lists them.'
+            raise InputError(f"There is no asset {asset!r}. {hint}")
+        return self.makers[asset]
+
+    def with_ancestors(self, steps: Iterable[Step]) -> list[Step]:
+        wanted = set(steps)
+        for step in reversed(self.steps):
+            if step in wanted:
+                wanted.update(self.parents[step])
+        return [step for step in self.steps if step in wanted]
+
+    def select(self, selection: str | None) -> list[Step]:
+        """The steps behind `a,+b`, where + adds all that an asset depends on."""
+        if selection is None:
+            return self.steps
+        wanted: set[Step] = set()
+        for term in selection.lower().split(","):
+            step = self.maker(term.strip().removeprefix("+"))
+            wanted.update(self.with_ancestors([step]) if term.strip().startswith("+") else [step])
+        return [step for step in self.steps if step in wanted]

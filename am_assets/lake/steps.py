@@ -1,0 +1,131 @@
+"""How a pipeline declares its inputs and the functions that make its assets."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import quote
+
+from am_assets.lake.digests import digest_of
+from am_assets.lake.settings import Settings
+from am_assets.lake.tables import Table
+
+if TYPE_CHECKING:
+    from am_assets.lake.plan import Plan
+
+Labels = Mapping[str, Any]
+Key = tuple[str, str]  # a folder of the asset, and a file in it
+
+PER_LAYER = ("print_id", "layer")
+PER_PRINT = ("print_id",)
+PER_PROCESS = ("process",)
+PER_FILE = ("file",)
+PER_LAKE: tuple[str, ...] = ()
+EVERYTHING = ("*",)  # for `reads` and `optional`
+WHOLE = "all"
+
+
+@dataclass(frozen=True)
+class Input:
+    """One layer's video, one part with its scan, or one weld table."""
+
+    path: Path  # what messages call it
+    files: Mapping[str, Path]  # role -> file or folder
+    settings: Any  # the pipeline's subclass of Settings
+    labels: Labels = field(default_factory=dict)  # `layer` or `process`; the inbox adds `print_id` or `file`
+    pipeline: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A function that makes one or more tables, once for each distinct value of the labels in `per`."""
+
+    function: Callable[..., Any]
+    tables: tuple[Table, ...]
+    per: tuple[str, ...]
+    upstream: tuple[str, ...]
+    version: str = "1"
+    reads: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
+    when: Callable[[Input], bool] | None = None
+    checks: Mapping[str, str] = field(default_factory=dict)
+    kinds: tuple[str, ...] = ()
+    group: str = ""
+    pipelines: tuple[str, ...] = ()  # whose inputs it covers; with none, it runs even in an empty lake
+    facts: "Callable[[Plan], Any] | None" = None  # what else it depends on; comes back as `job.facts`
+
+    @property
+    def name(self) -> str:
+        return self.tables[0].name
+
+    @property
+    def is_per_print(self) -> bool:
+        return self.per[:1] == PER_PRINT
+
+    @cached_property
+    def code_version(self) -> str:
+        """The stated version and the layout on disk, so that a new column needs no new version."""
+        layout = [(column.name, column.type) for table in self.tables for column in table.columns_on_disk]
+        return f"{self.version}-{digest_of(layout)[:6]}"
+
+    def applies_to(self, item: Input) -> bool:
+        return item.pipeline in self.pipelines and (self.when is None or self.when(item))
+
+    def tolerates_missing(self, upstream: str) -> bool:
+        return self.optional == EVERYTHING or upstream in self.optional
+
+    def key(self, labels: Labels) -> Key:
+        if not self.per:
+            return WHOLE, WHOLE
+        name = str(labels[self.per[1]]) if len(self.per) > 1 else WHOLE
+        return (labels["print_id"] if self.is_per_print else _folder_name(labels[self.per[0]])), name
+
+
+def _folder_name(text: str) -> str:
+    """Any text as a short, harmless name that stays readable where it can."""
+    name = quote(text, safe="").replace(".", "%2E")
+    return name if len(name) <= 150 else f"{name[:130]}-{digest_of(text)[:12]}"
+
+
+def table_asset(
+    *tables: Table,
+    per: tuple[str, ...],
+    version: int = 1,
+    reads: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    when: Callable[[Input], bool] | None = None,
+    checks: Mapping[str, str] | None = None,
+    kinds: Sequence[str] = (),
+) -> Callable[[Callable[..., Any]], Step]:
+    """Declare a function as the maker of `tables`. See docs/extending.md."""
+
+    def declare(function: Callable[..., Any]) -> Step:
+        upstream = tuple(name for name in inspect.signature(function).parameters if name != "job")
+        return Step(
+            function,
+            tables,
+            per,
+            upstream,
+            version=str(version),
+            reads=tuple(reads),
+            optional=tuple(optional),
+            when=when,
+            checks=checks or {},
+            kinds=tuple(kinds),
+        )
+
+    return declare
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    name: str
+    section: str  # its table in print.toml and lake.toml
+    source: Literal["prints", "welds"]
+    settings: type[Settings]
+    find: Callable[[Path, Any], Iterable[Input]]  # a print's folder, or a weld table -> its inputs, unopened
+    check: Callable[[Input], None]  # raises InputError if `am add` should refuse the input
+    steps: Sequence[Step]
+    companions: Callable[[Path], Iterable[Path]] = lambda _: ()  # files that must be copied with this one
