@@ -122,7 +122,7 @@ def find_header(rows: Sequence[Sequence[str]], is_column: IsColumn | None = None
     With `is_column` it is the row with most known names; without, the last row of words above the numbers.
     """
     if is_column:
-        known = [_known(row, is_column) if 2 * _count_numbers(row) < len(row) else 0 for row in rows]
+        known = [_known(row, is_column) for row in rows]
         return known.index(max(known)) if any(known) else None
     width = max((sum(map(bool, row)) for row in rows[len(rows) // 2 :]), default=0)
     first = next((i for i, row in enumerate(rows) if 2 * _count_numbers(row) >= width), len(rows))
@@ -167,7 +167,9 @@ def read_sheet(path: Path, is_column: IsColumn | None = None, max_rows: int = 1_
 
 
 def _known(row: Sequence[str], is_column: IsColumn) -> int:
-    return sum(map(is_column, {cell for cell in row if cell}))
+    """How many column names the row holds; none if it is a row of data with a cell that looks like one."""
+    names = sum(map(is_column, {cell for cell in row if cell}))
+    return names if names > _count_numbers(row) else 0
 
 
 def _count_numbers(row: Sequence[str]) -> int:

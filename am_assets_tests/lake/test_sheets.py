@@ -139,3 +139,7 @@ def test_a_workbook_is_refused_by_its_unpacked_size(tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_BYTES", 2 * path.stat().st_size)
     with pytest.raises(InputError, match="which is the limit"):
         read_sheet(path)
+
+
+def test_a_data_cell_that_spells_a_column_name_makes_no_header(tmp_path):
+    assert read(tmp_path, "1 x x x 2\n3 x x x 4\n").header is None
