@@ -1,26 +1,27 @@
 """Runs a step's function for each unit that is out of date, away from readers, and swaps the results in."""
 
-import errno
 import json
 import shutil
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
+from inspect import signature
 from pathlib import Path
 
-from am_assets.lake.errors import InputError, SetupError
+from am_assets.lake.errors import InputError, SetupError, is_disk_full
 from am_assets.lake.files import flush, link, locked, swap_in, write_text
 from am_assets.lake.graph import Graph
 from am_assets.lake.inbox import scan
 from am_assets.lake.job import Job, log
 from am_assets.lake.paths import Lake
 from am_assets.lake.plan import Plan, Unit
+from am_assets.lake.removal import remove_folder
 from am_assets.lake.steps import EVERYTHING, Input, Step
-from am_assets.lake.store import MANIFEST, Record, Stored
+from am_assets.lake.store import MANIFEST, SWAP_LOCK, Record, Stored
+from am_assets.lake.writer import TableWriter
 
 DECLARATION_CHECK = "matches_declaration"
-SWAP_LOCK = "swap"
 _FINISHED = "records.json"
 
 
@@ -43,13 +44,6 @@ class Staged:
                     remove_folder(self.lake, self.asset, folder)
 
 
-def remove_folder(lake: Lake, asset: str, folder: str) -> None:
-    target, aside = lake.assets / asset / folder, lake.work / "removed"
-    if target.exists():
-        shutil.rmtree(aside, ignore_errors=True)
-        shutil.rmtree(target.rename(aside))
-
-
 @contextmanager
 def staging(
     lake: Lake, graph: Graph, step: Step, print_id: str | None, run_id: str
@@ -61,8 +55,8 @@ def staging(
         plan = Plan(lake, graph, scan(lake, graph.pipelines, only=print_id), only=print_id)
         try:
             yield _stage(plan, step, area, run_id)
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        except Exception as error:
+            if not is_disk_full(error):
                 raise
             shutil.rmtree(area, ignore_errors=True)
             raise SetupError(
@@ -114,7 +108,7 @@ def _computed(plan: Plan, step: Step, unit: Unit, made: Path, run_id: str) -> li
         _write_outputs(job, records, made)
         write_text(made / _FINISHED, json.dumps([asdict(record) for record in records]))
     except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if is_disk_full(error):
             raise
         is_explained = isinstance(error, InputError | SetupError)
         log.debug("%s", traceback.format_exc())
@@ -159,10 +153,6 @@ def _job(plan: Plan, step: Step, unit: Unit, run_id: str) -> Job:
 
 
 def _write_outputs(job: Job, records: list[Record], made: Path) -> None:
-    from inspect import signature
-
-    from am_assets.lake.writer import TableWriter
-
     step, constants = job.step, {**job.labels, "is_simulated": job.is_simulated}
     writers = [
         TableWriter(table, made / table.name / record.data_file, constants)

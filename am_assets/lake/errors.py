@@ -7,3 +7,9 @@ class InputError(ValueError):
 
 class SetupError(RuntimeError):
     """The machine, not the input, is at fault: a full disk, a failed download. Trying again may work."""
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its words, because Arrow, DuckDB, SQLite and Dagster each wrap it in a class of their own."""
+    signs = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
+    return any(sign in str(error) for sign in signs)

@@ -59,7 +59,7 @@ def swap_in(new: Path, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         new.rename(target)
     elif not _exchange(new, target):
-        # Network file systems cannot exchange. A kill in between leaves no folder, which the next run rebuilds.
+        # Network file systems cannot exchange. After a kill in between, the next run rebuilds the folder.
         aside = target.rename(new.with_name(f"{new.name}.old"))
         new.rename(target)
         aside.rename(new)
@@ -82,3 +82,14 @@ def visible(folder: Path) -> list[Path]:
         if not name.startswith((".", "~$"))
         and not name.lower().endswith(("~", ".tmp", ".part", ".crdownload", "thumbs.db", "desktop.ini"))
     ]
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("r+") as file:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except FileNotFoundError:
+        return False
+    except BlockingIOError:
+        return True
+    return False

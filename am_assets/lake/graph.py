@@ -3,15 +3,18 @@
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from graphlib import CycleError, TopologicalSorter
+from graphlib import TopologicalSorter
 
 from am_assets.lake.errors import InputError
 from am_assets.lake.steps import Pipeline, Step
 
 
 class Graph:
-    def __init__(self, pipelines: Sequence[Pipeline], further: Sequence[Step] = ()) -> None:
+    def __init__(
+        self, pipelines: Sequence[Pipeline], further: Sequence[Step] = (), rejected: Sequence[str] = ()
+    ) -> None:
         self.pipelines = pipelines
+        self.rejected = rejected  # why each unusable SQL file is left out
         self.pipeline_steps = [
             replace(step, group=pipeline.name, pipelines=(pipeline.name,))
             for pipeline in pipelines
@@ -21,11 +24,7 @@ class Graph:
         self.tables = {table.name: table for step in steps for table in step.tables}
         self.makers = {table.name: step for step in steps for table in step.tables}
         self.parents = {step: [*dict.fromkeys(self.makers[name] for name in step.upstream)] for step in steps}
-        try:
-            self.steps = list(TopologicalSorter(self.parents).static_order())
-        except CycleError as error:
-            circle = " -> ".join(step.name for step in error.args[1])
-            raise InputError(f"These assets depend on each other in a circle: {circle}.") from None
+        self.steps = list(TopologicalSorter(self.parents).static_order())
 
     def maker(self, asset: str) -> Step:
         if asset not in self.makers:

@@ -19,6 +19,14 @@ SettingsT = TypeVar("SettingsT")
 log = logging.getLogger("am_assets")
 
 
+def show_progress(level: int = logging.INFO) -> None:
+    """Send the package's messages to the terminal."""
+    handler = logging.StreamHandler()
+    handler.setLevel(level)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(level)
+
+
 @dataclass
 class Job(Generic[SettingsT]):
     lake: Lake
@@ -60,7 +68,7 @@ class Job(Generic[SettingsT]):
         """Query this call's share of the upstream assets."""
         from am_assets.lake.catalog import connect_to_stored
 
-        with connect_to_stored(self.upstream, query) as connection:
+        with connect_to_stored(self.lake, self.upstream, query) as connection:
             return connection.execute(query, parameters).df()
 
     def log_run(self, name: str, params: Mapping[str, Any], metrics: Mapping[str, float]) -> None:

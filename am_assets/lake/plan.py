@@ -37,7 +37,6 @@ class Plan:
         self.members = cache(self._members)
         self.units = cache(self._units)
         self.outdated = cache(self._outdated)
-        self.pending = cache(self._pending)
         self._dumps: dict[int, dict[str, Any]] = {}
 
     def _records(self, asset: str) -> dict[str, dict[str, Record]]:
@@ -96,13 +95,8 @@ class Plan:
             self._add_what_is_read(step, unit, item)
         unit.facts = step.facts(self) if step.facts else None
         made_from = [f"{record.fingerprint}{record.error or ''}" for record in sources]
-        unit.fingerprint = digest_of(
-            [step.name, step.code_version, unit.labels, unit.is_simulated, unit.settings, unit.facts]
-            + [
-                sorted(made_from),
-                [(file["role"], file["name"], file["sha256"]) for file in unit.input_hashes],
-            ]
-        )
+        own = [step.name, step.code_version, unit.labels, unit.is_simulated, unit.facts]
+        unit.fingerprint = digest_of([own, unit.settings, unit.input_hashes, sorted(made_from)])
         return unit
 
     def _everything(self, step: Step, asset: str) -> dict[Key, Record]:
@@ -145,13 +139,6 @@ class Plan:
             if step.per and step.per[0] in problem.labels and set(problem.pipelines) & set(step.pipelines)
         }
         return folders - kept
-
-    def _pending(self, step: Step) -> set[str]:
-        """Folders that are outdated, or may be once everything upstream has run."""
-        folders = set(self.outdated(step))
-        for parent in self.graph.parents[step]:
-            folders |= self.affected(step, parent, self.pending(parent))
-        return folders
 
     def affected(self, step: Step, parent: Step, changed: set[str]) -> set[str]:
         """The folders of `step` that draw on the `changed` folders of its parent."""

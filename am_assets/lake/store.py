@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MANIFEST = "_manifest.json"
+SWAP_LOCK = "swap"  # shared by SQL readers; a writer holds it alone for the instant of a swap
 SCHEMA_FOLDER = "no.rows"  # gives an empty table its columns; no print id or process folder has a dot
 
 
@@ -77,7 +78,7 @@ def _names(folder: str) -> list[str]:
 
 @dataclass(frozen=True)
 class Stored:
-    """Some or all of an asset's files, in the form that they have on disk. Nothing is read until asked for."""
+    """Some or all of an asset's files, in their form on disk. Nothing is read until asked for."""
 
     lake: Lake
     table: Table

@@ -41,12 +41,12 @@ class Table:
     stored: tuple[Column, ...] = ()  # a compact form on disk, which `view` expands to `columns`
     view: str = "SELECT * FROM stored"
     parquet: Mapping[str, Any] = field(default_factory=dict, compare=False)  # options of ParquetWriter
-    is_inferred: bool = False  # a SQL model: its query gives the types
+    query: str = ""  # of a SQL model, whose types come from it
 
     def __post_init__(self) -> None:
         for name in ("columns", "stored"):
             columns = tuple(getattr(self, name))
-            if columns and not self.is_inferred and all(c.name != IS_SIMULATED.name for c in columns):
+            if columns and not self.query and all(c.name != IS_SIMULATED.name for c in columns):
                 columns += (IS_SIMULATED,)
             object.__setattr__(self, name, columns)
 

@@ -23,10 +23,10 @@ class TableWriter:
 
     def write(self, rows: Any) -> None:
         """Take a DataFrame, an Arrow table or batch, or a dict of columns."""
-        batch = pa.table(rows) if self._table.is_inferred else self._conformed(rows)
+        batch = pa.table(rows) if self._table.query else self._conformed(rows)
         self._opened(batch.schema).write_table(batch)
         self.rows += len(batch)
-        if not self._table.is_inferred:
+        if not self._table.query:
             self._keys.append(batch.select([n for n in self._table.key if n in batch.column_names]))
             for column in self._table.columns_on_disk:
                 self._check(column, batch[column.name])

@@ -1,0 +1,70 @@
+"""The sections of lake.toml that say how the lake is run."""
+
+import os
+from typing import ClassVar, Self
+from urllib.parse import quote
+
+from pydantic import Field
+
+from am_assets.lake.paths import Lake
+from am_assets.lake.settings import Section
+
+
+class _LakeSection(Section):
+    name: ClassVar[str]
+
+    @classmethod
+    def of(cls, lake: Lake) -> Self:
+        return cls.parse(lake.settings().get(cls.name, {}), f"{lake.settings_file} [{cls.name}]")
+
+
+class Automation(_LakeSection):
+    name = "automation"
+    quiet_s: float = Field(
+        default=15, ge=0, description="Seconds that an input must rest before it is picked up"
+    )
+    nightly: str = Field(
+        default="0 2 * * *", description="When the schedule runs, as a cron line in local time"
+    )
+    parallel_runs: int | None = Field(
+        default=None, ge=1, description="Runs side by side; by default one for each core, at most 4"
+    )
+
+    @property
+    def slots(self) -> int:
+        return self.parallel_runs or min(os.cpu_count() or 1, 4)
+
+
+class Cluster(_LakeSection):
+    name = "cluster"
+    host: str | None = Field(
+        default=None, description="The machine with Redis and PostgreSQL. Switches Celery on"
+    )
+    redis_port: int = Field(default=6379, description="Its password, if any, is read from AM_REDIS_PASSWORD")
+    postgres_port: int = Field(default=5432, description="Its password, if any, is read from PGPASSWORD")
+    postgres_user: str = Field(default="am", description="Owner of the databases am_dagster and am_mlflow")
+    lost_after_s: int = Field(
+        default=60, ge=5, description="Silence after which a worker's step is handed on"
+    )
+
+    @property
+    def redis_url(self) -> str:
+        password = quote(os.environ.get("AM_REDIS_PASSWORD", ""), safe="")
+        return f"redis://{f':{password}@' if password else ''}{self.host}:{self.redis_port}/0"
+
+    def database_url(self, database: str, scheme: str = "postgresql") -> str:
+        return f"{scheme}://{self.postgres_user}@{self.host}:{self.postgres_port}/{database}"
+
+
+# Nothing leaves the machine.
+QUIET_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "DO_NOT_TRACK": "true",
+    "DAGSTER_DISABLE_TELEMETRY": "1",
+}
+
+
+def run_environment() -> dict[str, str]:
+    """Runs share the cores, and a fixed thread count keeps results the same bit for bit."""
+    threads = {name: os.environ.get(name, "1") for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS")}
+    return QUIET_ENVIRONMENT | threads

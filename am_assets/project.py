@@ -1,0 +1,48 @@
+"""The three pipelines, the SQL models and the reports as one graph, bound to a lake."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+
+from am_assets.lake import catalog, tracking
+from am_assets.lake.graph import Graph
+from am_assets.lake.inbox import scan
+from am_assets.lake.paths import Lake, package_data
+from am_assets.lake.plan import Plan
+from am_assets.lake.sql_models import read_models
+from am_assets.lake.status import failed_inputs_step
+
+PIPELINES = [
+    import_module(f"am_assets.{name}.assets").PIPELINE
+    for name in ("video", "shape", "weld")
+    if (Path(__file__).parent / name / "assets.py").exists()
+]
+
+
+def graph_of(lake: Lake) -> Graph:
+    core = Graph(PIPELINES)
+    failures = failed_inputs_step([step.name for step in core.steps if not step.upstream])
+    models, rejected = read_models(
+        [package_data("dbt_like_sql"), lake.sql], [*core.tables, failures.name], ["provenance"]
+    )
+    return Graph(PIPELINES, [failures, *models], rejected)
+
+
+@dataclass(frozen=True)
+class Project:
+    lake: Lake
+    graph: Graph
+
+    @classmethod
+    def open(cls, folder: Path | str | None = None) -> "Project":
+        """Create the lake on first use, and bring its catalogue and MLflow up to date after a move."""
+        lake = Lake.at(folder).create()
+        project = cls(lake, graph_of(lake))
+        catalog.refresh(lake, project.graph)
+        tracking.follow_move(lake)
+        return project
+
+    def plan(self, only: str | None = None, arriving: frozenset[Path] = frozenset()) -> Plan:
+        return Plan(
+            self.lake, self.graph, scan(self.lake, self.graph.pipelines, only=only, arriving=arriving), only
+        )
