@@ -61,6 +61,7 @@ _PYRAMID_CORNERS = [(-30, 25.981, 0), (30, 25.981, 0), (0, -25.981, 0), (0, 8.66
 
 def add_public(lake: QualityLake, source: Path | None = None) -> list[Path]:
     """Download the data sets, or take them from a folder, and add them once all three have the right hash."""
+    import numpy as np
     import trimesh
 
     video, pyramid, welds = (_local(file, source) if source else _download(file) for file in PUBLIC_FILES)
@@ -68,7 +69,7 @@ def add_public(lake: QualityLake, source: Path | None = None) -> list[Path]:
         design, video_settings, part_settings = (
             Path(scratch, n) for n in ("pyramid.stl", "video.toml", "part.toml")
         )
-        trimesh.convex.convex_hull(_PYRAMID_CORNERS).export(design)
+        trimesh.convex.convex_hull(np.array(_PYRAMID_CORNERS)).export(design)
         video_settings.write_text(_VIDEO_SETTINGS)
         part_settings.write_text(_PYRAMID_SETTINGS)
         return [

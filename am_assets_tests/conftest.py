@@ -1,18 +1,21 @@
 import os
+import shutil
+from importlib import import_module
 from pathlib import Path
 
 import pytest
 
+from am_assets.lake.files import locked
 from am_assets.lake.paths import Lake
 from am_assets_tests import toy
+from am_assets_tests.support import am, missing
 
 
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("AM_PUBLIC_DATA", Path(__file__).parents[2] / "shared" / "data"))
     if not folder.is_dir():
-        reason = f"the public data is not in {folder}; set AM_PUBLIC_DATA"
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+        missing(f"the public data is not in {folder}; set AM_PUBLIC_DATA")
     return folder.resolve()
 
 
@@ -25,3 +28,59 @@ def toy_lake(tmp_path):
     toy.put(lake, "b", 1, "10")
     toy.calls.clear()
     return lake
+
+
+def _once(tmp_path_factory, name, make):
+    """A folder that is made once, even when tests run in several processes."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if os.environ.get("PYTEST_XDIST_WORKER") else base
+    with locked(shared / f"{name}.lock"):
+        if not (shared / f"{name}.done").exists():
+            (shared / name).mkdir(exist_ok=True)
+            make(shared / name)
+            (shared / f"{name}.done").touch()
+    return shared / name
+
+
+@pytest.fixture(scope="session")
+def tutorial_files(tmp_path_factory):
+    """The simulated files that the manual's commands name."""
+
+    def make(folder):
+        for pipeline in ("video", "shape", "weld"):
+            import_module(f"am_assets.{pipeline}.simulate").write_tutorial_files(folder)
+
+    return _once(tmp_path_factory, "tutorial", make)
+
+
+@pytest.fixture(scope="session")
+def demo_lake(tmp_path_factory):
+    """What `am demo` makes. Copy it before changing it."""
+
+    def make(folder):
+        assert "Try next" in am("demo", cwd=folder).stdout
+
+    return _once(tmp_path_factory, "demo", make) / "demo_lake"
+
+
+@pytest.fixture
+def demo_copy(demo_lake, tmp_path):
+    return shutil.copytree(demo_lake, tmp_path / "lac d'été")
+
+
+@pytest.fixture
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        missing("Chromium is not on PATH")
+    quiet = [
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        "--disable-quic",
+    ]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=[*quiet, "--enable-unsafe-swiftshader"]
+        )

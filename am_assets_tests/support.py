@@ -1,11 +1,16 @@
 """Helpers shared by the tests."""
 
 import logging
+import os
+import signal
 import socket
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import pytest
 
 from am_assets.lake import catalog
 from am_assets.lake.build import staging
@@ -63,3 +68,43 @@ def wait_for(condition, what, seconds=240):
         assert time.monotonic() < deadline, f"still waiting for {what}"
         time.sleep(0.3)
     return result
+
+
+def missing(reason):
+    """A part that is not there skips a test at a desk, and fails it in CI."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@contextmanager
+def running(*command, log, **options):
+    """A process in a group of its own, which is ended afterwards."""
+    with log.open("a") as output:
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=output, start_new_session=True, **options
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(40)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+@contextmanager
+def serving(lake, log, command=AM):
+    """`am ui` on free ports; gives the addresses of Dagster and MLflow."""
+    ports = free_port(), free_port()
+    with running(
+        command, "ui", "--lake", lake, "--port", ports[0], "--mlflow-port", ports[1], log=log
+    ) as process:
+        wait_for(lambda: "Watching" in log.read_text() or process.poll() is not None, "am ui")
+        assert process.poll() is None, log.read_text()
+        yield [f"http://127.0.0.1:{port}" for port in ports]
+
+
+def contents(lake, assets):
+    """Each asset's row count, and a hash of its rows in any order."""
+    project = Project.open(lake)
+    return {asset: rows(project, f"SELECT count(*), sum(hash(t)) FROM {asset} t")[0] for asset in assets}

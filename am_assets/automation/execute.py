@@ -23,7 +23,7 @@ def execute(lake: Lake, work: Work, owner: str) -> tuple[str, list[str]]:
     job = dg.build_reconstructable_job(
         "am_assets.definitions",
         "build_job",
-        (str(lake.root), jobs.job_name(work)),
+        reconstructable_kwargs={"lake": str(lake.root), "name": jobs.job_name(work)},
         reconstructor_working_directory=str(lake.work),
     )
     with dg.execute_job(

@@ -34,7 +34,7 @@ def inbox_sensor(project: Project, targets: list[Any]) -> dg.SensorDefinition:
             todo = _startable(project, context.instance, retries=False)
         except InputError as error:
             return dg.SensorResult(skip_reason=str(error))
-        requests = []
+        requests: list[dg.RunRequest] = []
         for work in todo:
             attempts = context.instance.get_runs_count(dg.RunsFilter(tags={KEY_TAG: work.key}))
             if attempts < MAX_ATTEMPTS and len(requests) < MAX_RUNS_PER_TICK:

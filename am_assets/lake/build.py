@@ -102,8 +102,20 @@ def _computed(plan: Plan, step: Step, unit: Unit, made: Path, run_id: str) -> li
     shutil.rmtree(made, ignore_errors=True)
     log.info("  %s %s", step.name, " ".join(f"{name}={unit.labels[name]}" for name in step.per))
     job = _job(plan, step, unit, run_id)
-    origin = (unit.labels, unit.fingerprint, step.code_version, unit.settings, unit.input_hashes)
-    records = [Record(table.name, *unit.key, *origin, unit.is_simulated, run_id) for table in step.tables]
+    records = [
+        Record(
+            table.name,
+            *unit.key,
+            unit.labels,
+            unit.fingerprint,
+            step.code_version,
+            unit.settings,
+            unit.input_hashes,
+            unit.is_simulated,
+            run_id,
+        )
+        for table in step.tables
+    ]
     try:
         _write_outputs(job, records, made)
         write_text(made / _FINISHED, json.dumps([asdict(record) for record in records]))
@@ -149,6 +161,7 @@ def _job(plan: Plan, step: Step, unit: Unit, run_id: str) -> Job:
         unit.is_simulated,
         run_id,
         unit.facts,
+        unit.input_hashes,
     )
 
 
@@ -171,6 +184,6 @@ def _write_outputs(job: Job, records: list[Record], made: Path) -> None:
         record.checks = [{"name": DECLARATION_CHECK, "passed": not faults, "detail": "; ".join(faults)}]
     first = records[0]
     first.checks += job.checks
-    first.plots = list(job.plots)
+    first.plots, first.pages = list(job.plots), job.pages
     for name, image in job.plots.items():
         (made / first.asset / first.plot_file(name)).write_bytes(image)

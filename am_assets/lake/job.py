@@ -38,8 +38,10 @@ class Job(Generic[SettingsT]):
     is_simulated: bool
     run_id: str
     facts: Any = None
+    input_hashes: Sequence[Mapping[str, str]] = ()
     checks: list[dict[str, Any]] = field(default_factory=list)
     plots: dict[str, bytes] = field(default_factory=dict)
+    pages: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> SettingsT:
@@ -63,6 +65,11 @@ class Job(Generic[SettingsT]):
         image = BytesIO()
         figure.savefig(image, format="png", dpi=100)
         self.plots[name] = image.getvalue()
+
+    def page(self, name: str) -> Path:
+        """A place in reports/. A lost file is made again, and it goes when its asset does."""
+        self.pages.append(name)
+        return self.lake.reports / name
 
     def sql(self, query: str, parameters: Sequence[Any] = ()) -> "pd.DataFrame":
         """Query this call's share of the upstream assets."""

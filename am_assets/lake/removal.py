@@ -5,13 +5,16 @@ import shutil
 from am_assets.lake.files import locked
 from am_assets.lake.paths import Lake
 from am_assets.lake.plan import Plan
-from am_assets.lake.store import SWAP_LOCK
+from am_assets.lake.store import SWAP_LOCK, read_records
 
 
 def remove_folder(lake: Lake, asset: str, folder: str) -> None:
     """Call with the swap lock held."""
     target, aside = lake.assets / asset / folder, lake.work / "removed"
     if target.exists():
+        for record in read_records(lake, asset, folder).get(folder, {}).values():
+            for page in record.pages:
+                (lake.reports / page).unlink(missing_ok=True)
         shutil.rmtree(aside, ignore_errors=True)
         shutil.rmtree(target.rename(aside))
 

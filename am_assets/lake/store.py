@@ -41,6 +41,7 @@ class Record:
     is_retryable: bool = False  # the fault was not the input's
     checks: list[dict[str, Any]] = field(default_factory=list)  # name, passed, detail
     plots: list[str] = field(default_factory=list)
+    pages: list[str] = field(default_factory=list)  # files that it wrote in reports/
 
     @property
     def data_file(self) -> str:
@@ -65,7 +66,11 @@ def read_records(lake: Lake, asset: str, only: str | None = None) -> dict[str, d
         except (OSError, ValueError):
             continue
         present = set(_names(f"{root}/{folder}"))
-        found[folder] = {r.name: r for r in records if r.error or r.data_file in present}
+        found[folder] = {
+            r.name: r
+            for r in records
+            if r.error or (r.data_file in present and all((lake.reports / page).exists() for page in r.pages))
+        }
     return found
 
 

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Verdict = Literal["bad", "unknown", "good"]
+WORST_FIRST: tuple[Verdict, ...] = ("bad", "unknown", "good")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,114 @@
+"""Puts each page together, with where its figures come from. Each function makes the asset of its name."""
+
+import json
+import re
+from collections.abc import Sequence
+
+import pandas as pd
+
+from am_assets.lake.digests import digest_of
+from am_assets.lake.job import Job
+from am_assets.lake.tables import MODEL_URI
+from am_assets.report import overview
+from am_assets.report.blocks import WORST_FIRST, Block, Rows, Section
+from am_assets.report.page import write_page
+
+PageRow = dict[str, list[str]]
+
+
+def print_reports(job: Job) -> PageRow:
+    pipelines, sections = {item.pipeline for item in job.inputs}, []
+    if "video" in pipelines:
+        from am_assets.report import video
+
+        sections.append(video.print_section(job))
+    if "shape" in pipelines:
+        from am_assets.report import shape
+
+        sections.append(shape.print_section(job))
+    print_id = job.labels["print_id"]
+    return _write(job, f"prints/{print_id}.html", f"Print {print_id}", sections)
+
+
+def shape_model_reports(job: Job) -> PageRow:
+    from am_assets.report import shape
+
+    process = job.labels["process"]
+    readable = re.sub(r"[^A-Za-z0-9]+", "-", process).strip("-")[:60]
+    name = process if readable == process.lower() == process else f"{readable}-{digest_of(process)[:6]}"
+    return _write(job, f"models/{name}.html", f"Shape model: {process}", shape.model_sections(job))
+
+
+def weld_report(job: Job) -> PageRow:
+    from am_assets.report import weld
+
+    return _write(job, "welds.html", "Welds", weld.sections(job))
+
+
+def overview_report(job: Job) -> PageRow:
+    return _write(job, "index.html", "Quality overview", overview.sections(job))
+
+
+def _write(job: Job, page: str, title: str, sections: Sequence[Section]) -> PageRow:
+    is_overview = not job.step.pipelines
+    sections = [*sections, *([] if is_overview else _failures(job))]
+    write_page(
+        job.page(page),
+        title,
+        sections,
+        appendix=[_sources(job)],
+        is_simulated=job.is_simulated,
+        home="" if is_overview else "../" * page.count("/") + "index.html",
+    )
+    worst = min(sections, key=lambda section: WORST_FIRST.index(section.verdict))
+    return {"page": [page], "verdict": [worst.verdict], "finding": [worst.finding]}
+
+
+def _failures(job: Job) -> list[Section]:
+    failed = {
+        record.error: name for name, stored in reversed(job.upstream.items()) for record in stored.failures
+    }
+    if not failed:
+        return []
+    frame = pd.DataFrame({"asset": list(failed.values()), "cause": list(failed)})
+    finding = f"Something could not be processed, and is not counted as clean. {frame.cause[0]}"
+    return [Section("Failed inputs", finding, "bad", [Rows("failures", frame, "What failed, and why.")])]
+
+
+def _sources(job: Job) -> Section:
+    blocks: list[Block] = []
+    if job.inputs:
+        files = pd.DataFrame(job.input_hashes).drop_duplicates()
+        blocks.append(Rows("inputs", files, "Input files and their SHA-256.", shown=50))
+        settings = {
+            (item.pipeline, name, json.dumps(value, ensure_ascii=False)[:2000]): None
+            for item in {id(item.settings): item for item in job.inputs}.values()
+            for name, value in item.settings.model_dump(
+                mode="json", exclude=set(item.settings.file_settings())
+            ).items()
+            if value is not None
+        }
+        frame = pd.DataFrame(list(settings), columns=["pipeline", "setting", "value"])
+        blocks.append(
+            Rows("settings", frame, "Settings in force; the others are found from the data.", shown=100)
+        )
+    models = [
+        (name, uri)
+        for name, stored in job.upstream.items()
+        if MODEL_URI.name in stored.table.schema.names
+        for uri in stored.frame([MODEL_URI.name])[MODEL_URI.name].dropna().unique()
+    ]
+    if models:
+        blocks.append(
+            Rows("models", pd.DataFrame(models, columns=["asset", "model"]), "Model versions in MLflow.")
+        )
+    versions = [
+        (name, stored.records[0].code_version, digest_of([record.fingerprint for record in stored.records]))
+        for name, stored in job.upstream.items()
+        if stored.records
+    ]
+    frame = pd.DataFrame(versions, columns=["asset", "code_version", "fingerprint"])
+    blocks.append(Rows("versions", frame, "The assets behind this page.", shown=100))
+    return Section(
+        "Inputs, settings and versions", "The same of these give the same results.", "good", blocks
+    )
