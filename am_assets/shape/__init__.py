@@ -1,0 +1,1 @@
+"""Measure, predict and correct the deviation of a printed part from its design."""

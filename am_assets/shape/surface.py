@@ -1,0 +1,191 @@
+"""Questions about a mesh's surface: its nearest point, the signed distance to it, the wall behind it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import igl
+import numpy as np
+from scipy.spatial import KDTree
+from trimesh import Trimesh
+
+BASE_FLATNESS_MM = 1e-3
+THIN_WALL_MM = 2.0
+CHUNK_POINTS = 1_000_000
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def robust_sd(values: np.ndarray) -> float:
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """Indices of at most `most` items, in random order and the same on every run."""
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def sided(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Coordinates in which the two sides of a wall or an edge lie apart."""
+    return np.hstack([points, 1.5 * normals])
+
+
+def kd_tree(points: np.ndarray) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+@dataclass
+class Match:
+    """For each point: its foot on the surface, the outward direction there, and the signed distance."""
+
+    feet: np.ndarray
+    normals: np.ndarray
+    distances: np.ndarray
+
+
+class Surface:
+    def __init__(self, mesh: Trimesh) -> None:
+        self.mesh = mesh
+        self.vertices = np.ascontiguousarray(mesh.vertices, dtype=np.float64)
+        self.faces = np.ascontiguousarray(mesh.faces, dtype=np.int64)
+        self.face_normals = igl.per_face_normals(self.vertices, self.faces, np.zeros(3))
+        self.bounds = np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
+        self.floor = float(self.bounds[0, 2])
+        self.size = float(np.linalg.norm(self.bounds[1] - self.bounds[0]))
+        self._tree = igl.AABB()
+        self._tree.init(self.vertices, self.faces)
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        """The point on the build plate under the part's middle."""
+        middle = self.mesh.center_mass if self.mesh.is_volume else self.mesh.centroid
+        return np.array([*middle[:2], self.floor])
+
+    def is_base(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        return (points[:, 2] < self.floor + 10 * BASE_FLATNESS_MM) & (normals[:, 2] < -0.99)
+
+    def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Points and their normals, spread more evenly than at random and the same on every run."""
+        order = np.arange(count) + 0.5
+        areas = np.cumsum(self.mesh.area_faces)
+        faces = np.searchsorted(areas, order / count * areas[-1])
+        # The R2 low-discrepancy sequence, folded into the triangle.
+        shares = np.outer(order, [0.7548776662466927, 0.5698402909980532]) % 1
+        shares = np.where(shares.sum(axis=1, keepdims=True) > 1, 1 - shares, shares)
+        a, b, c = (self.vertices[self.faces[faces, corner]] for corner in range(3))
+        return a + shares[:, :1] * (b - a) + shares[:, 1:] * (c - a), self.face_normals[faces]
+
+    def closest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The nearest surface points, their faces' normals, and the unsigned distances."""
+        points = np.ascontiguousarray(points, dtype=np.float64)
+        squares, faces, feet = self._tree.squared_distance(self.vertices, self.faces, points)
+        return feet, self.face_normals[faces], np.sqrt(squares)
+
+    def nearest(self, points: np.ndarray) -> Match:
+        """Signed distances to the nearest surface point; positive is outside."""
+        feet, normals, distances = self.closest(points)
+        offsets = points - feet
+        along = dot(offsets, normals)
+        signs = np.where(along < 0, -1.0, 1.0)
+        # Beyond an edge, one face's normal can point the wrong way. The winding number cannot.
+        past_edge = np.flatnonzero((np.abs(along) < 0.999 * distances) & (distances > 1e-6))
+        if len(past_edge):
+            middle = self.bounds.mean(axis=0)
+            winding = igl.fast_winding_number(self.vertices - middle, self.faces, points[past_edge] - middle)
+            signs[past_edge] = np.where(winding > 0.5, -1.0, 1.0)
+            normals[past_edge] = offsets[past_edge] * (signs[past_edge] / distances[past_edge])[:, None]
+        return Match(feet, normals, signs * distances)
+
+    def cast(self, feet: np.ndarray, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far each ray from the surface runs until it meets it again (or inf), and the normal there."""
+        clearance = 1e-3
+        faces, lengths, _ = self._tree.intersect_ray_first(
+            self.vertices, self.faces, feet + clearance * directions, np.ascontiguousarray(directions)
+        )
+        return np.where(faces >= 0, lengths + clearance, np.inf), self.face_normals[faces]
+
+    def across(self, feet: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The offset along the normal to the far side of a thin wall (negative) or slot, else inf."""
+        offsets = np.full(len(feet), np.inf)
+        for side in (-1, 1):
+            lengths, far_normals = self.cast(feet, side * normals)
+            is_thin = (lengths < np.minimum(THIN_WALL_MM, np.abs(offsets))) & (dot(far_normals, normals) < -0.9)
+            offsets[is_thin] = side * lengths[is_thin]
+        return offsets
+
+    def match(self, points: np.ndarray, scan_normals: np.ndarray | None = None) -> Match:
+        """Like `nearest`, but a point on a thin wall is measured from its own side of the wall."""
+        match = self.nearest(points)
+        near = self._near_thin_walls(match)
+        offsets = self.across(match.feet[near], match.normals[near])
+        thin, offsets = near[np.isfinite(offsets)], offsets[np.isfinite(offsets)]
+        if not len(thin):
+            return match
+        feet, normals = match.feet[thin], match.normals[thin]
+        agreement = 0.0 if scan_normals is None else np.mean(dot(scan_normals, match.normals) > 0) - 0.5
+        far_side = _is_on_far_sheet(points[thin], feet, normals, offsets)
+        if scan_normals is not None and _are_oriented(scan_normals[thin], normals, far_side, agreement):
+            far_side = dot(scan_normals[thin], normals) * (-1 if agreement < -0.3 else 1) < -0.5
+        moved = thin[far_side]
+        far_feet = feet[far_side] + offsets[far_side, None] * normals[far_side]
+        match.feet[moved], match.normals[moved], _ = self.closest(far_feet)
+        match.distances[moved] = dot(points[moved] - match.feet[moved], match.normals[moved])
+        return match
+
+    def _near_thin_walls(self, match: Match) -> np.ndarray:
+        """Casting rays from a sample first spares a part without thin walls nearly all of them."""
+        probes = thinned(len(match.feet), 5000)
+        thin = probes[np.isfinite(self.across(match.feet[probes], match.normals[probes]))]
+        if not len(thin):
+            return thin
+        radius = THIN_WALL_MM + 3 * np.sqrt(self.mesh.area / len(probes))
+        gaps = kd_tree(match.feet[thin]).query(match.feet, distance_upper_bound=radius)[0]
+        return np.flatnonzero(np.isfinite(gaps))
+
+
+def _is_on_far_sheet(
+    points: np.ndarray, feet: np.ndarray, normals: np.ndarray, offsets: np.ndarray
+) -> np.ndarray:
+    """Where both sides of a wall were scanned, the order of the two sheets of points says which is which."""
+    middles = feet + offsets[:, None] / 2 * normals
+    neighbours = kd_tree(middles).query(middles, k=range(1, min(24, len(points)) + 1))[1]
+    towards_far = normals * np.sign(offsets)[:, None]
+    lifts = points - middles
+    heights = np.column_stack([dot(lifts[column], towards_far) for column in neighbours.T])
+    split = np.quantile(heights, [0.05, 0.95], axis=1).mean(axis=0)[:, None]
+    is_far = heights > split
+    far_count = is_far.sum(axis=1)
+    far = (heights * is_far).sum(axis=1) / np.maximum(far_count, 1)
+    near = (heights * ~is_far).sum(axis=1) / np.maximum(heights.shape[1] - far_count, 1)
+    scatter = np.median(np.abs(heights - np.where(is_far, far[:, None], near[:, None])), axis=1)
+    are_two = (far - near > np.maximum(6 * scatter, 0.05)) & (far_count >= 3) & (far_count <= 21)
+    # One noisy sheet sometimes looks like two, but seldom to most of its neighbours too.
+    are_two = are_two[neighbours].mean(axis=1) > 0.6
+    return are_two & (dot(lifts, towards_far) > split[:, 0])
+
+
+def _are_oriented(
+    scan_normals: np.ndarray, normals: np.ndarray, far_side: np.ndarray, agreement: float
+) -> bool:
+    """Whether a scan's normals tell outside from inside: software often leaves their signs arbitrary."""
+    facing = dot(scan_normals, normals) * np.where(far_side, -1, 1)
+    return abs(agreement) > 0.3 or np.mean(facing > 0) > 0.8 or np.mean(facing < 0) > 0.95
+
+
+def spatial_order(points: np.ndarray) -> np.ndarray:
+    """An order in which neighbours in space follow each other, which suits the processor's cache."""
+    low, high = np.quantile(points[thinned(len(points), 2000)], [0.01, 0.99], axis=0)
+    boxes = np.clip((points - low) * (40 / np.maximum(high - low, 1e-9)), 0, 39).astype(np.uint16)
+    return np.argsort(boxes[:, 2] * 1600 + boxes[:, 1] * 40 + boxes[:, 0], kind="stable")
+
+
+def signed_distances(
+    surface: Surface, points: np.ndarray, scan_normals: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's signed distance and the outward direction along which it is measured, in bounded memory."""
+    distances, normals = np.empty(len(points), np.float32), np.empty((len(points), 3), np.float32)
+    for chunk in np.array_split(spatial_order(points), -(-len(points) // CHUNK_POINTS)):
+        match = surface.match(points[chunk], None if scan_normals is None else scan_normals[chunk])
+        distances[chunk], normals[chunk] = match.distances, match.normals
+    return distances, normals
