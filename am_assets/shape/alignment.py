@@ -34,8 +34,7 @@ class Alignment:
 
 
 def align(surface: Surface, points: np.ndarray, method: str = "base") -> Alignment:
-    if len(points) < LEAST_POINTS:
-        raise Misfit(f"has {len(points)} points, and at least {LEAST_POINTS} are needed.")
+    _check_count(points)
     points = points[thinned(len(points), SAMPLE_POINTS)]
     planes = supporting_planes(without_isolated(points[:30_000]))
     is_hidden = False
@@ -51,10 +50,28 @@ def align(surface: Surface, points: np.ndarray, method: str = "base") -> Alignme
         alignment = Alignment(np.eye(4), "best_fit", None, False)
     problem = _assess(surface, alignment, _above(alignment.table, points))
     if problem:
-        raise Misfit(_units_problem(surface, points, planes) or problem)
+        fix = 'let it be aligned with align = "base"' if method == "none" else "crop any clamps or supports"
+        advice = f"Check that it is a scan of this design, and {fix}."
+        raise Misfit(_units_problem(surface, points, planes) or f"{problem} {advice}")
     if is_hidden:
-        raise Misfit("fits the design in several poses, as it lacks what tells them apart. Scan more of the part.")
+        raise Misfit(
+            "fits the design in several poses, as it lacks what tells them apart. Scan more of the part."
+        )
     return alignment
+
+
+def check_table(surface: Surface, points: np.ndarray) -> Alignment:
+    """A table of deviations is already in the design's frame. It only has to fit."""
+    alignment, points = Alignment(np.eye(4), "none", None, False), points[thinned(len(points), SAMPLE_POINTS)]
+    _check_count(points)
+    if problem := _assess(surface, alignment, points):
+        raise Misfit(_units_problem(surface, points, []) or f"{problem} Export it in the design's frame.")
+    return alignment
+
+
+def _check_count(points: np.ndarray) -> None:
+    if len(points) < LEAST_POINTS:
+        raise Misfit(f"has {len(points)} points, and at least {LEAST_POINTS} are needed.")
 
 
 def _above(table: Plane | None, points: np.ndarray) -> np.ndarray:
@@ -78,7 +95,9 @@ def _choose(surface: Surface, candidates: list[Candidate]) -> tuple[Candidate, l
     tied = [candidate for candidate in tied if candidate.base_share <= least_base + 0.02]
     # Of equals, the least turned: repeats that were set down alike are then aligned alike.
     chosen = max(tied, key=lambda candidate: np.trace(candidate.pose))
-    return chosen, [other for other in tied if pose_gap(surface, other.pose, chosen.pose) > 0.04 * surface.size]
+    return chosen, [
+        other for other in tied if pose_gap(surface, other.pose, chosen.pose) > 0.04 * surface.size
+    ]
 
 
 def _visible_change(surface: Surface, first: Candidate, second: Candidate) -> float:
@@ -96,7 +115,8 @@ def _settle(surface: Surface, chosen: Candidate, part: np.ndarray, method: str) 
         pose = plate.levelled(pose, surface.floor, surface.bounds.mean(axis=0))
         pose = refine(surface, pose, some, ON_PLATE, steps=20, distorted=True)[0]
         return Alignment(pose, "table" if plate is chosen.table else "base", chosen.table, False)
-    return Alignment(refine(surface, pose, some, RIGID, steps=20, distorted=False)[0], "best_fit", chosen.table, False)
+    pose = refine(surface, pose, some, RIGID, steps=20, distorted=method == "base")[0]
+    return Alignment(pose, "best_fit", chosen.table, False)
 
 
 def _scanned_base(surface: Surface, pose: np.ndarray, part: np.ndarray) -> Plane | None:
@@ -132,25 +152,23 @@ def _assess(surface: Surface, alignment: Alignment, part: np.ndarray) -> str | N
     part, reach = moved(alignment.pose, part[:20_000]), reach_of(surface)
     feet, normals, distances = surface.closest(part)
     is_near = distances < reach
-    advice = "Check that it is a scan of this design" + (
-        ', or let it be aligned with align = "base".' if alignment.datum == "none" else "."
-    )
     if is_near.sum() < LEAST_POINTS // 2:
-        return f"does not fit the design: hardly any of its points lie within {reach:.1f} mm of it. {advice}"
+        return f"does not fit the design: hardly any of its points lie within {reach:.1f} mm of it."
     samples, sample_normals = surface.sample(4000)
     is_shown = ~surface.is_base(samples, sample_normals)
     gaps = kd_tree(sided(feet[is_near], normals[is_near])).query(sided(samples, sample_normals)[is_shown])[0]
     alignment.coverage = float(np.mean(gaps < max(0.6, 1.5 * np.sqrt(surface.mesh.area / is_near.sum()))))
     alignment.residual_mm = float(np.sqrt(np.mean(distances[is_near] ** 2)))
     alignment.outlier_share = float(1 - is_near.mean())
-    off = np.mean(surface.closest(without_isolated(part))[2] >= reach) if is_near.mean() < 1 - MOST_OUTLIERS else 0
+    off = (
+        np.mean(surface.closest(without_isolated(part))[2] >= reach)
+        if is_near.mean() < 1 - MOST_OUTLIERS
+        else 0
+    )
     if off > MOST_OUTLIERS:
-        return (
-            f"does not fit the design: {off:.0%} of its points lie more than {reach:.1f} mm from it. "
-            f"{advice} Crop any clamps or supports."
-        )
+        return f"does not fit the design: {off:.0%} of its points lie more than {reach:.1f} mm from it."
     if alignment.coverage < (LEAST_COVERAGE_IN_PLACE if alignment.datum == "none" else LEAST_COVERAGE):
-        return f"does not fit the design: it covers only {alignment.coverage:.0%} of it. {advice}"
+        return f"does not fit the design: it covers only {alignment.coverage:.0%} of it."
     return None
 
 

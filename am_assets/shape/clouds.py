@@ -32,7 +32,10 @@ def read_scan(path: Path, units: str = "mm") -> Cloud:
     if suffix in TEXT_SUFFIXES:
         layout = find_layout(path)
         position = _position_columns(layout)
-        columns, scale = read_columns(layout, position + _normal_columns(layout)), layout.scale(position[0]) or scale
+        columns, scale = (
+            read_columns(layout, position + _normal_columns(layout)),
+            layout.scale(position[0]) or scale,
+        )
     elif suffix == ".pcd":
         columns = read_pcd(path)
     elif suffix == ".ply" and not ply_header(path)[1].get("face"):
@@ -89,7 +92,9 @@ def _distance_column(layout: Layout, position: list[int]) -> int:
         others = [c for c in np.flatnonzero(np.isfinite(layout.head).any(axis=0)) if c > position[-1]]
         if len(others) == 1:
             return int(others[0])
-        raise InputError(f"{layout.path}: no header names the distance column. Add one, such as X,Y,Z,distance.")
+        raise InputError(
+            f"{layout.path}: no header names the distance column. Add one, such as X,Y,Z,distance."
+        )
     named = [column for column, name in enumerate(layout.names) if _DISTANCE.search(name)]
     signed = [column for column in named if not re.search("absolute|unsigned|c2c", layout.names[column])]
     if len(signed) == 1:
@@ -99,7 +104,9 @@ def _distance_column(layout: Layout, position: list[int]) -> int:
         raise InputError(f"{layout.path}: several columns could be the deviation ({titles}). Keep one.")
     if named:
         raise InputError(f"{layout.path}: {titles} has no sign. Export signed cloud-to-mesh (C2M) distances.")
-    raise InputError(f"{layout.path}: no column is named distance or deviation. If this is a scan, use --scan.")
+    raise InputError(
+        f"{layout.path}: no column is named distance or deviation. If this is a scan, use --scan."
+    )
 
 
 def _read_ply_points(path: Path) -> np.ndarray:
@@ -112,7 +119,9 @@ def _read_ply_points(path: Path) -> np.ndarray:
         wanted = [names.index(name) for name in ("x", "y", "z", "nx", "ny", "nz") if name in names]
         columns = read_columns(find_layout(path, len(lines)), wanted)
         if len(columns) < counts["vertex"]:
-            raise InputError(f"{path}: cut short of the {counts['vertex']:,} points that it states. Copy it again.")
+            raise InputError(
+                f"{path}: cut short of the {counts['vertex']:,} points that it states. Copy it again."
+            )
         return columns
     try:
         with path.open("rb") as file:
@@ -128,7 +137,12 @@ def _points_of_mesh(mesh: trimesh.Trimesh) -> np.ndarray:
     if not len(mesh.faces) or not mesh.area:
         return np.asarray(mesh.vertices)
     areas = mesh.area_faces
-    if len(mesh.vertices) >= LEAST_MESH_POINTS and areas[areas > 10 * np.median(areas)].sum() < 0.05 * mesh.area:
+    if (
+        len(mesh.vertices) >= LEAST_MESH_POINTS
+        and areas[areas > 10 * np.median(areas)].sum() < 0.05 * mesh.area
+    ):
         return np.hstack([mesh.vertices, mesh.vertex_normals])
-    points, faces = trimesh.sample.sample_surface(mesh, max(len(mesh.vertices), LEAST_MESH_POINTS), seed=0)[:2]
+    points, faces = trimesh.sample.sample_surface(mesh, max(len(mesh.vertices), LEAST_MESH_POINTS), seed=0)[
+        :2
+    ]
     return np.hstack([points, mesh.face_normals[faces]])

@@ -7,8 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from am_assets.shape.slicing import FLAT, NORMAL, XYZ
-from am_assets.shape.surface import kd_tree, sided
+from am_assets.shape.slicing import FLAT, NORMAL, XYZ, nearest_cells
 
 # A cell's context: the cells these many layers below it, itself, those above, then its two contour neighbours.
 LAYER_STEPS = (1, 2, 4, 8)
@@ -125,11 +124,15 @@ def draw(
     points = np.random.default_rng(0).choice(reached[-1], min(count, reached[-1]), replace=False)
     drawn = np.searchsorted(reached, points, side="right")
 
-    contours = list(cells[cells["contour"] != FLAT].groupby(["layer", "contour"]).indices.values())
+    contours = [
+        rows for (_, number), rows in cells.groupby(["layer", "contour"]).indices.items() if number != FLAT
+    ]
     kept = np.unique(np.linspace(0, len(contours) - 1, thinning.rings).round().astype(int))
-    rings = np.array([contours[i][np.arange(thinning.points) * len(contours[i]) // thinning.points] for i in kept])
-    places = sided(cells[XYZ].to_numpy(), cells[NORMAL].to_numpy())
-    ring_cell = first_ring * thinning.points + kd_tree(places[rings.ravel()]).query(places[drawn])[1]
+    rings = np.array(
+        [contours[i][np.arange(thinning.points) * len(contours[i]) // thinning.points] for i in kept]
+    )
+    places, normals = cells[XYZ].to_numpy()[drawn], cells[NORMAL].to_numpy()[drawn]
+    ring_cell = first_ring * thinning.points + nearest_cells(cells.iloc[rings.ravel()], places, normals)[1]
 
     context = model_inputs(cells).to_numpy()[context_cells(cells)[drawn]]
     features = cells[STUDY_FEATURES].to_numpy(np.float32)[rings]

@@ -56,7 +56,9 @@ class RoughICP:
         along, lengths = dot(offsets, normals), np.sqrt(dot(offsets, offsets))
         return along, normals, np.maximum(np.abs(along), lengths - 1.5 * self._pitch)
 
-    def run(self, poses: np.ndarray, points: np.ndarray, free: tuple[int, ...], scales: np.ndarray) -> np.ndarray:
+    def run(
+        self, poses: np.ndarray, points: np.ndarray, free: tuple[int, ...], scales: np.ndarray
+    ) -> np.ndarray:
         """One step for each scale, which is the distance at which a point's pull fades."""
         for scale in scales:
             placed = moved(poses, points)
@@ -64,7 +66,9 @@ class RoughICP:
             columns = motion_columns(self.surface, placed, normals)[..., free]
             weighted = np.swapaxes(columns / (1 + (distances / scale) ** 2)[..., None], 1, 2)
             gram = weighted @ columns + 2e-3 * len(points) * np.eye(len(free))
-            poses = _stepped(self.surface, poses, free, -np.linalg.solve(gram, weighted @ along[..., None])[..., 0])
+            poses = _stepped(
+                self.surface, poses, free, -np.linalg.solve(gram, weighted @ along[..., None])[..., 0]
+            )
         return poses
 
     def best(self, poses: np.ndarray, points: np.ndarray, cap: float, count: int) -> np.ndarray:
@@ -81,7 +85,13 @@ def _distortion_columns(surface: Surface, feet: np.ndarray, normals: np.ndarray)
 
 
 def refine(
-    surface: Surface, pose: np.ndarray, points: np.ndarray, free: tuple[int, ...], *, steps: int, distorted: bool
+    surface: Surface,
+    pose: np.ndarray,
+    points: np.ndarray,
+    free: tuple[int, ...],
+    *,
+    steps: int,
+    distorted: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The pose, and each point's remaining distance.
 

@@ -43,14 +43,18 @@ def _stated_triangles(path: Path) -> int:
         count = int.from_bytes(head[80:], "little")
         if size == 84 + 50 * count or (len(head) == 84 and head[83] < 9):  # text has no such byte
             if count <= MAX_TRIANGLES and size < 84 + 50 * count:
-                raise InputError(f"{path}: cut short of the {count:,} triangles that it states. Copy it again.")
+                raise InputError(
+                    f"{path}: cut short of the {count:,} triangles that it states. Copy it again."
+                )
             return count
     return size // (MOST_BYTES_A_TRIANGLE if suffix == ".stl" else MOST_BYTES_A_TRIANGLE // 3)
 
 
 def check_file(path: Path, suffixes: tuple[str, ...]) -> None:
     if path.suffix.lower() not in suffixes:
-        raise InputError(f"{path}: the ending must be one of {', '.join(suffixes)}. Export it as one of these.")
+        raise InputError(
+            f"{path}: the ending must be one of {', '.join(suffixes)}. Export it as one of these."
+        )
     if not path.is_file():
         raise InputError(f"{path}: no such file.")
     if not path.stat().st_size:
@@ -68,15 +72,20 @@ def read_bodies(path: Path, units: str) -> list[Trimesh]:
             scene = trimesh.load_scene(file, kind, process=False, skip_materials=True)
         scale = MM_PER_UNIT[unit_symbol(scene.units or "mm") if kind == "3mf" else units]
         bodies = [
-            Trimesh(body.vertices * scale, getattr(body, "faces", None), process=False) for body in scene.dump()
+            Trimesh(body.vertices * scale, getattr(body, "faces", None), process=False)
+            for body in scene.dump()
         ]
     except Exception as error:  # each of trimesh's parsers fails in its own ways
         raise InputError(f"{path}: not a readable {kind.upper()} file ({error}). Export it again.") from None
     if not any(len(body.vertices) for body in bodies):
         raise InputError(f"{path}: not a readable {kind.upper()} file (it holds no points). Export it again.")
     for body in bodies:
-        if len(body.faces) and (body.faces.max() >= len(body.vertices) or not np.isfinite(body.vertices).all()):
-            raise InputError(f"{path}: a triangle has a corner that is missing or not a number. Export it again.")
+        if len(body.faces) and (
+            body.faces.max() >= len(body.vertices) or not np.isfinite(body.vertices).all()
+        ):
+            raise InputError(
+                f"{path}: a triangle has a corner that is missing or not a number. Export it again."
+            )
     return bodies
 
 
@@ -137,13 +146,16 @@ def design_id(mesh: Trimesh) -> str:
     second = np.einsum("f,fci,fcj->ij", weights, corners, corners) + (sums.T * weights) @ sums
     moments = [*mesh.extents, np.sqrt(mesh.area), *(weights @ sums / 3), *np.sqrt(second.ravel() / 12)]
     # The odd offset keeps round dimensions away from where rounding could go either way.
-    return hashlib.sha256(np.floor(np.array(moments) * 200 + 0.381966).astype("<i8").tobytes()).hexdigest()[:12]
+    return hashlib.sha256(np.floor(np.array(moments) * 200 + 0.381966).astype("<i8").tobytes()).hexdigest()[
+        :12
+    ]
 
 
-def to_columns(mesh: Trimesh) -> tuple[bytes, bytes]:
-    return np.asarray(mesh.vertices, "<f8").tobytes(), np.asarray(mesh.faces, "<i4").tobytes()
-
-
-def from_columns(vertices: bytes, faces: bytes) -> Trimesh:
-    corners = np.frombuffer(vertices, "<f8").reshape(-1, 3).copy()
-    return Trimesh(corners, np.frombuffer(faces, "<i4").reshape(-1, 3), process=False)
+def read_printed(path: Path, units: str, design: Trimesh) -> Trimesh:
+    """The mesh that was printed in the design's place. `am predict part` writes it in mm, whatever `units`."""
+    printed, margin = read_design(path), max(1.0, 0.05 * design.scale)
+    if np.abs(printed.bounds - design.bounds).max() > margin:
+        printed = read_design(path, units)
+    if np.abs(printed.bounds - design.bounds).max() > margin or abs(printed.area / design.area - 1) > 0.3:
+        raise InputError(f"{path}: not a corrected copy of the design, in the same place. Check the file.")
+    return printed

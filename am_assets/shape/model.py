@@ -62,6 +62,7 @@ class ShapeModel:
     interval: np.ndarray  # the half-width's coefficients on `difficulty`
     seen: np.ndarray  # descriptors of the training surfaces
     design_count: int
+    layer_mm: float = 0.5
     measured: dict[str, np.ndarray] = field(default_factory=dict)  # by design id; see measured.py
 
     def predict_context(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -76,7 +77,11 @@ class ShapeModel:
         batches = np.array_split(contexts, len(contexts) // (16 * BATCH_CELLS) + 1)
         deviation, half_width = np.hstack([self.predict_context(inputs[rows]) for rows in batches])
         return pd.DataFrame(
-            {"deviation_mm": deviation, "lower_mm": deviation - half_width, "upper_mm": deviation + half_width}
+            {
+                "deviation_mm": deviation,
+                "lower_mm": deviation - half_width,
+                "upper_mm": deviation + half_width,
+            }
         )
 
     @property
@@ -91,11 +96,14 @@ class ShapeModel:
             "weights": self.weights.tolist(),
             "interval": self.interval.tolist(),
             "design_count": self.design_count,
+            "layer_mm": self.layer_mm,
         }
         (folder / "model.json").write_text(json.dumps(facts))
         (folder / "trees.txt").write_text(self.candidates.trees.model_to_string())
         (folder / "lstm.safetensors").write_bytes(safetensors.torch.save(self.candidates.lstm.state_dict()))
-        surfaces = {name: np.ascontiguousarray(rows) for name, rows in {"seen": self.seen, **self.measured}.items()}
+        surfaces = {
+            name: np.ascontiguousarray(rows) for name, rows in {"seen": self.seen, **self.measured}.items()
+        }
         (folder / "surfaces.safetensors").write_bytes(safetensors.numpy.save(surfaces))
 
     @classmethod
@@ -110,7 +118,7 @@ class ShapeModel:
             measured = {name: surfaces.get_tensor(name) for name in {design_id} & set(surfaces.keys())}
         candidates = Candidates(facts["mean_mm"], trees, lstm)
         weights, interval = np.array(facts["weights"]), np.array(facts["interval"])
-        return cls(candidates, weights, interval, seen, facts["design_count"], measured)
+        return cls(candidates, weights, interval, seen, facts["design_count"], facts["layer_mm"], measured)
 
 
 def _load_pyfunc(folder: str) -> ShapeModel:

@@ -18,7 +18,9 @@ def read_pcd(path: Path) -> np.ndarray:
     except InputError:
         raise
     except (KeyError, ValueError, TypeError, IndexError) as error:
-        raise InputError(f"{path}: not a whole PCD file with fields x, y and z ({error}). Export it again.") from None
+        raise InputError(
+            f"{path}: not a whole PCD file with fields x, y and z ({error}). Export it again."
+        ) from None
 
 
 def _read(path: Path) -> np.ndarray:

@@ -79,7 +79,9 @@ def _standing_starts(surface: Surface, plane: Plane, part: np.ndarray) -> np.nda
     return poses
 
 
-def _finalists(rough: RoughICP, starts: np.ndarray, part: np.ndarray, free: tuple[int, ...]) -> list[np.ndarray]:
+def _finalists(
+    rough: RoughICP, starts: np.ndarray, part: np.ndarray, free: tuple[int, ...]
+) -> list[np.ndarray]:
     surface, reach = rough.surface, reach_of(rough.surface)
     poses = rough.run(starts, part[:150], free, surface.size * np.geomspace(0.3, 0.05, 6))
     poses = rough.best(poses, part[:300], 0.08 * surface.size, 100)
@@ -88,7 +90,9 @@ def _finalists(rough: RoughICP, starts: np.ndarray, part: np.ndarray, free: tupl
     poses = rough.run(poses, part[:800], free, np.full(2, reach))
     distinct: list[np.ndarray] = []
     for pose in rough.best(poses, part[:2500], reach, len(poses)):
-        if len(distinct) < FINALISTS and all(pose_gap(surface, pose, o) > 0.04 * surface.size for o in distinct):
+        if len(distinct) < FINALISTS and all(
+            pose_gap(surface, pose, o) > 0.04 * surface.size for o in distinct
+        ):
             distinct.append(pose)
     return distinct
 
@@ -98,7 +102,10 @@ def search(surface: Surface, points: np.ndarray, planes: list[Plane]) -> list[Ca
     rough, reach = RoughICP(surface), reach_of(surface)
     rotations = Rotation.from_quat(igl.super_fibonacci(FREE_STARTS)).as_matrix()
     parts = [
-        (plane, evened(surface, points[plane.heights(points) > plane.band] if plane else points, JUDGED_POINTS))
+        (
+            plane,
+            evened(surface, points[plane.heights(points) > plane.band] if plane else points, JUDGED_POINTS),
+        )
         for plane in [*planes, None]
     ]
     judged = np.vstack([part[: JUDGED_POINTS // len(parts)] for _, part in parts])
@@ -123,5 +130,7 @@ def search(surface: Surface, points: np.ndarray, planes: list[Plane]) -> list[Ca
 
     quick = np.array([judge(pose, 600).losses.mean() for pose, _ in poses])
     promising = [poses[i] for i in np.argsort(quick, kind="stable")[:16] if quick[i] < quick.min() + 0.15]
-    refined = [refine(surface, pose, part[:1500], RIGID, steps=6, distorted=False)[0] for pose, part in promising]
+    refined = [
+        refine(surface, pose, part[:1500], RIGID, steps=6, distorted=False)[0] for pose, part in promising
+    ]
     return sorted(map(judge, refined), key=lambda candidate: candidate.losses.mean())

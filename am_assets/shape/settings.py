@@ -26,7 +26,10 @@ def unit_symbol(name: str) -> str:
 
 class PartSettings(Settings):
     process: str = Field(
-        "default", min_length=1, max_length=100, description="Printer and material. Each process has its own model"
+        "default",
+        min_length=1,
+        max_length=100,
+        description="Printer and material. Each process has its own model",
     )
     units: Units = Field("mm", description="Of the design and the printed mesh. A 3MF file states its own")
     scan_units: Units = Field("mm", description="Of the scan or the table of deviations")

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from am_assets.shape.surface import kd_tree
+from am_assets.shape.examples import model_inputs
+from am_assets.shape.surface import kd_tree, thinned
 
 # Two patches of surface are of one kind when these inputs, so weighted, lie within 1 of each other.
 WEIGHTS = {
@@ -22,6 +23,11 @@ WARN_BELOW = 0.8
 
 def descriptors(inputs: pd.DataFrame) -> np.ndarray:
     return (inputs[list(WEIGHTS)] * pd.Series(WEIGHTS)).to_numpy(np.float32)
+
+
+def sample_surface(cells: pd.DataFrame) -> np.ndarray:
+    """Descriptors of as many cells for each design, so that a large one does not outvote a small one."""
+    return descriptors(model_inputs(cells.iloc[thinned(len(cells), 500)]))
 
 
 def distinct(described: np.ndarray) -> np.ndarray:

@@ -16,9 +16,9 @@ from am_assets.shape.specimens import specimen
 # From the mesh sent to print, points on it and their normals, to where those points end up.
 Printer = Callable[[Trimesh, np.ndarray, np.ndarray, np.random.Generator], np.ndarray]
 
-DEMO_PROCESS = "simulated-fdm"
+DEMO_PROCESS = "fdm"
 DEMO_SCANNED = ("pyramid", "egg", "bracket", "arch")
-DEMO_UNSCANNED = "teardrop"
+DEMO_UNSCANNED = ("teardrop", "towers")
 
 
 def filament_printer(
@@ -90,17 +90,25 @@ def _cut_holes(points: np.ndarray, share: float, rng: np.random.Generator) -> np
     return points[distance >= np.quantile(distance, share)]
 
 
-def write_demo_prints(prints_folder: Path, seed: int = 0) -> list[str]:
-    """Write four scanned prints and one design never printed, as inbox folders. Returns their ids."""
-    print_ids = []
-    for number, name in enumerate([*DEMO_SCANNED, DEMO_UNSCANNED]):
-        folder = prints_folder / f"sim-{name}"
-        folder.mkdir(parents=True, exist_ok=True)
+def write_print(folder: Path, design: Trimesh, scan: np.ndarray | None, **settings: object) -> None:
+    """A print's folder, as `am add part` would make it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    design.export(folder / "design.stl")
+    if scan is not None:
+        PointCloud(scan).export(folder / "scan.ply")
+    (folder / "print.toml").write_text(tomli_w.dumps({"is_simulated": True, "part": settings}))
+
+
+def write_demo(inbox: Path) -> None:
+    """Four scanned prints, and two designs that were never printed."""
+    for seed, name in enumerate([*DEMO_SCANNED, *DEMO_UNSCANNED]):
         design = specimen(name)
-        design.export(folder / "design.stl")
-        if name in DEMO_SCANNED:
-            PointCloud(print_and_scan(design, seed + number)[0]).export(folder / "scan.ply")
-        settings = {"is_simulated": True, "part": {"process": DEMO_PROCESS, "tolerance_mm": 0.25}}
-        (folder / "print.toml").write_text(tomli_w.dumps(settings))
-        print_ids.append(folder.name)
-    return print_ids
+        scan = print_and_scan(design, seed)[0] if name in DEMO_SCANNED else None
+        write_print(inbox / "prints" / f"sim-{name}", design, scan, process=DEMO_PROCESS, tolerance_mm=0.25)
+
+
+def write_tutorial_files(folder: Path) -> None:
+    design = specimen("wedge")
+    design.export(folder / "design.stl")
+    PointCloud(print_and_scan(design, seed=10)[0]).export(folder / "scan.ply")
+    specimen("hopper").export(folder / "new_design.stl")

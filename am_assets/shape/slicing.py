@@ -13,6 +13,7 @@ NORMAL = ["normal_x", "normal_y", "normal_z"]
 FLAT = -1  # the contour number of cells on faces too level for a layer to cut
 FULL_CONTOURS_A_LAYER = 4
 LINK_REACH_MM = 3.0
+CELL_REACH_MM = 2.0
 CONTOUR_NEIGHBOUR_MM = 1.5
 MOST_FLAT_CELLS = 200_000
 
@@ -158,13 +159,19 @@ def _links(cells: pd.DataFrame) -> list[np.ndarray]:
     return links
 
 
+def nearest_cells(
+    cells: pd.DataFrame, points: np.ndarray, normals: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each surface point, how far the nearest like-facing cell is, and its row."""
+    return kd_tree(sided(cells[XYZ].to_numpy(), cells[NORMAL].to_numpy())).query(sided(points, normals))
+
+
 def fill_cells(
     cells: pd.DataFrame, feet: np.ndarray, normals: np.ndarray, deviations: np.ndarray
 ) -> pd.DataFrame:
     """Give each cell the mean of the measured points that fall in it. A cell with none stays empty."""
-    tree = kd_tree(sided(cells[XYZ].to_numpy(), cells[NORMAL].to_numpy()))
-    gaps, owners = tree.query(sided(feet, normals), distance_upper_bound=1.2)
-    is_owned = np.isfinite(gaps)
+    gaps, owners = nearest_cells(cells, feet, normals)
+    is_owned = gaps < CELL_REACH_MM
     counts = np.bincount(owners[is_owned], minlength=len(cells))
     sums = np.bincount(owners[is_owned], deviations[is_owned], minlength=len(cells))
     means = np.divide(sums, counts, out=np.full(len(cells), np.nan), where=counts > 0)

@@ -6,6 +6,8 @@ import numpy as np
 from manifold3d import CrossSection, Manifold
 from trimesh import Trimesh
 
+from am_assets.shape.meshes import as_mesh
+
 
 def _turned(radii: np.ndarray, heights: np.ndarray) -> Manifold:
     outline = [(0.0, heights[0]), *zip(radii, heights, strict=True), (0.0, heights[-1])]
@@ -90,5 +92,4 @@ SPECIMENS: dict[str, Callable[[], Manifold]] = {
 
 
 def specimen(name: str) -> Trimesh:
-    mesh = SPECIMENS[name]().to_mesh64()
-    return Trimesh(np.array(mesh.vert_properties), np.array(mesh.tri_verts, dtype=np.int64))
+    return as_mesh(SPECIMENS[name]())

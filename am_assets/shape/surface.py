@@ -110,7 +110,9 @@ class Surface:
         offsets = np.full(len(feet), np.inf)
         for side in (-1, 1):
             lengths, far_normals = self.cast(feet, side * normals)
-            is_thin = (lengths < np.minimum(THIN_WALL_MM, np.abs(offsets))) & (dot(far_normals, normals) < -0.9)
+            is_thin = (lengths < np.minimum(THIN_WALL_MM, np.abs(offsets))) & (
+                dot(far_normals, normals) < -0.9
+            )
             offsets[is_thin] = side * lengths[is_thin]
         return offsets
 

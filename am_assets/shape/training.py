@@ -40,7 +40,9 @@ STUDY_SET_UPS = {"rnn": StudySetUp(nn.RNN, 32, 500), "study_lstm": StudySetUp(nn
 class Regression(lightning.LightningModule):
     """Fits a network to the deviations that were measured; NaN marks those that were not."""
 
-    def __init__(self, network: nn.Module, loss: Callable[..., Tensor], optimisers: Callable[..., Any]) -> None:
+    def __init__(
+        self, network: nn.Module, loss: Callable[..., Tensor], optimisers: Callable[..., Any]
+    ) -> None:
         super().__init__()
         self.network, self.loss, self._optimisers = network, loss, optimisers
 

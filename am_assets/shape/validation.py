@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import nnls
 
+from am_assets.lake.errors import InputError
 from am_assets.shape import similarity
 from am_assets.shape.examples import INPUTS, OWN, SECTORS, Examples, Rings, Thinning, draw
 from am_assets.shape.model import CANDIDATES, LEVEL, Candidates, ShapeModel, difficulty, run_network
@@ -82,7 +83,10 @@ class Validation:
     def __post_init__(self) -> None:
         pairs = zip(self.examples.design.tolist(), self.examples.sector.tolist(), strict=True)
         self.everything: Patches = frozenset(pairs)
+        if len(self.everything) < 2:
+            raise InputError("The scans cover too little to train and test a model. Scan more of the part.")
         self.folds = _split(self.everything, MOST_FOLDS)
+        self.kind = "designs" if len(set(self.examples.design)) > 1 else "sectors"
         self._fits: dict[Patches, Candidates] = {}
 
     def fit(self, patches: Patches) -> Candidates:
@@ -98,7 +102,9 @@ class Validation:
         held_out = [self.examples[_within(self.examples, fold)] for fold in folds]
         # A lone sector leaves nothing to validate on: `rest` is then itself, and the mean is served.
         rests = [pool - fold or pool for fold in folds]
-        predictions = np.vstack([self.fit(r).predict(h.context) for r, h in zip(rests, held_out, strict=True)])
+        predictions = np.vstack(
+            [self.fit(r).predict(h.context) for r, h in zip(rests, held_out, strict=True)]
+        )
         rows = Examples.join(held_out)
         fold = np.repeat(np.arange(len(folds)), [len(part) for part in held_out])
         weights = np.eye(len(CANDIDATES))[0]
@@ -108,7 +114,9 @@ class Validation:
         interval = interval_coefficients(signs, predictions @ weights - rows.deviation)
         trained = self.examples[_within(self.examples, patches)]
         seen = similarity.descriptors(pd.DataFrame(trained.context[:, OWN], columns=list(INPUTS)))
-        return ShapeModel(self.fit(patches), weights, interval, similarity.distinct(seen), len(set(trained.design)))
+        return ShapeModel(
+            self.fit(patches), weights, interval, similarity.distinct(seen), len(set(trained.design))
+        )
 
     def serve_without(self, fold: Patches) -> ShapeModel:
         """The model for scoring `fold`. Its inner folds are blocks of designs, which all outer folds share."""
@@ -118,15 +126,18 @@ class Validation:
     def held_out(self) -> pd.DataFrame:
         """Every example with each model's prediction from the fold that left it out."""
         parts = []
-        for number, fold in enumerate(self.folds):
+        for fold in self.folds:
             rows = np.flatnonzero(_within(self.examples, fold))
             model, context = self.serve_without(fold), self.examples.context[rows]
-            part = pd.DataFrame(model.candidates.predict(context), index=rows, columns=list(CANDIDATES))
-            part["served"], part["half_width_mm"] = model.predict_context(context)
-            parts.append(part.assign(zero=0.0, fold=number))
-        examples = self.examples
-        table = pd.concat(parts).sort_index()
-        return table.assign(measured_mm=examples.deviation, design=examples.design, sector=examples.sector)
+            part = pd.DataFrame(
+                model.candidates.predict(context), rows, [f"{name}_mm" for name in CANDIDATES]
+            )
+            part["served_mm"], part["half_width_mm"] = model.predict_context(context)
+            parts.append(part)
+        names = pd.Series(self.examples.design)
+        if self.kind == "sectors":
+            names += " sector " + pd.Series(self.examples.sector + 1).astype(str)
+        return pd.concat(parts).sort_index().assign(measured_mm=self.examples.deviation, held_out=names)
 
     def ring_network(self, name: str, rings: Rings, patches: Patches) -> RingNetwork:
         self.progress(f"fit {name}")

@@ -1,0 +1,294 @@
+"""The shape pipeline's tables. Positive deviation is excess material."""
+
+from dataclasses import replace
+
+from am_assets.lake.tables import MODEL_PATH, MODEL_URI, PRINT_ID, Column, Table
+
+
+def _length(name: str, description: str, kind: str = "float64") -> Column:
+    return Column(name, kind, description, "mm")
+
+
+def _share(name: str, description: str) -> Column:
+    return Column(name, "float64", description, bounds=(0, 1))
+
+
+def _optional(column: Column) -> Column:
+    return replace(column, nullable=True)
+
+
+def _mesh(prefix: str, what: str) -> tuple[Column, Column]:
+    return (
+        _length(f"{prefix}vertices_mm", f"x, y, z of each vertex of {what}, in turn", "float64[]"),
+        Column(f"{prefix}faces", "int32[]", f"The three vertices of each triangle of {what}, from 0"),
+    )
+
+
+PROCESS = Column("process", "string", "Printer and material")
+DESIGN_ID = Column("design_id", "string", "The same for every print of one shape")
+PLACE = tuple(_length(axis, f"{axis} in the design's frame", "float32") for axis in "xyz")
+NORMAL = tuple(Column(f"normal_{axis}", "float32", f"{axis} of the outward normal") for axis in "xyz")
+DEVIATION = _length("deviation_mm", "Distance from the design; positive is excess material", "float32")
+CELL = Column("cell", "int32", "The cell's number in its part, from 0")
+SLICE = Column("layer", "int32", "The slice's number, from 0 at the base")
+HELD_OUT = Column("held_out", "string", "The design left out, named by its first print; or a sector of it")
+MSE = Column("mse_mm2", "float64", "Mean squared error on held-out surface", "mm²", bounds=(0, None))
+VALIDATION = Column(
+    "validation", "string", "What is left out in turn: designs, or sectors of the only design"
+)
+SIMILARITY = _share("similarity", "Share of the surface that is of a kind that the model was trained on")
+_FLOATS = {"use_dictionary": ["print_id"]}
+
+PART_DESIGNS = Table(
+    "part_designs",
+    "Each print's design, and the mesh that was printed if that was another.",
+    (
+        PRINT_ID,
+        PROCESS,
+        DESIGN_ID,
+        Column("volume_mm3", "float64", "Volume; NULL if the mesh is open", "mm³", nullable=True),
+        Column("area_mm2", "float64", "Surface area", "mm²"),
+        *(
+            _length(f"{end}_{axis}_mm", f"The {end}imum of {axis}")
+            for end in ("min", "max")
+            for axis in "xyz"
+        ),
+        Column("is_closed", "bool", "The mesh has no gaps"),
+        Column("triangle_count", "int32", "Triangles"),
+        Column("is_compensated", "bool", "Another mesh than the design was printed"),
+        *_mesh("", "the design"),
+        *_mesh("printed_", "the printed mesh (empty if it is the design)"),
+    ),
+    key=("print_id",),
+)
+
+SCAN_ALIGNMENT = Table(
+    "scan_alignment",
+    "How each scan was laid on its design, and how well it fits.",
+    (
+        PRINT_ID,
+        Column(
+            "datum", "string", "What gave height and tilt: table, base, best_fit, or none for a scan in place"
+        ),
+        _length("residual_mm", "RMS distance from the design of the points that are not outliers"),
+        _share("coverage", "Share of the design's surface, its base apart, that was scanned"),
+        _share("outlier_share", "Share of the points off the table that lie far from the design"),
+        Column("has_table", "bool", "The table that the part stood on was found and removed"),
+        Column("is_pose_open", "bool", "Symmetry lets other poses fit as well, so the part may be turned"),
+        Column("point_count", "int64", "Points in the file"),
+        Column(
+            "pose", "float64[]", "The 4 × 4 matrix, row by row, from the scan in mm to the design's frame"
+        ),
+    ),
+    key=("print_id",),
+)
+
+DEVIATIONS = Table(
+    "deviations",
+    "The deviation at each scanned point, without the table and stray points.",
+    (PRINT_ID, *PLACE, DEVIATION, *NORMAL),
+    parquet=_FLOATS,
+)
+
+PART_TOLERANCE = Table(
+    "part_tolerance",
+    "Each scanned part's deviation from its design, and whether it is in tolerance.",
+    (
+        PRINT_ID,
+        PROCESS,
+        Column("is_in_tolerance", "bool", "At least 99% of the points are within the tolerance"),
+        _length("tolerance_mm", "The deviation allowed either way"),
+        _share("within_share", "Share of the points within the tolerance"),
+        _share("over_share", "Share with too much material"),
+        _share("under_share", "Share with too little material"),
+        _length("mean_mm", "Mean deviation"),
+        _length("sd_mm", "Standard deviation"),
+        _length("rms_mm", "Root mean square deviation"),
+        _length("min_mm", "Lowest deviation"),
+        _length("p01_mm", "1st percentile"),
+        _length("p99_mm", "99th percentile"),
+        _length("max_mm", "Highest deviation"),
+        _share("coverage", "Share of the surface that was scanned, and so judged"),
+        Column("point_count", "int64", "Points judged"),
+    ),
+    key=("print_id",),
+)
+
+_CELLS = (
+    PRINT_ID,
+    CELL,
+    SLICE,
+    Column("contour", "int32", "The contour in its slice, longest first; -1 for cells on level faces"),
+    Column("point", "int32", "The place on the contour, from 0"),
+    *PLACE,
+    *NORMAL,
+    *(
+        Column(name, "float32", description, unit)
+        for name, description, unit in (
+            ("mean_curvature_per_mm", "Of the quadric fitted within 1 mm; positive is convex", "1/mm"),
+            ("gaussian_curvature_per_mm2", "Of the same quadric", "1/mm²"),
+            ("broad_curvature_per_mm", "Mean curvature within 3 mm", "1/mm"),
+            ("roughness_mm", "Distance to the plane fitted within 1 mm", "mm"),
+            ("convexity_mm", "Height above the mean of the surface within 1 mm", "mm"),
+            ("broad_convexity_mm", "The same within 3 mm", "mm"),
+            ("linearity", "(λ1 − λ2) / λ1, from the eigenvalues of the surface within 1 mm", ""),
+            ("planarity", "(λ2 − λ3) / λ1", ""),
+            ("sphericity", "λ3 / λ1", ""),
+            ("surface_variation", "λ3 / (λ1 + λ2 + λ3)", ""),
+            ("overhang_deg", "Lean beyond the vertical; 90 is a ceiling", "°"),
+            ("height_mm", "Above the base", "mm"),
+            ("depth_mm", "Below the part's top", "mm"),
+            ("offset_x_mm", "From the centre of mass, in x", "mm"),
+            ("offset_y_mm", "From the centre of mass, in y", "mm"),
+            ("edge_distance_mm", "To an edge sharper than 30°, at most 20", "mm"),
+            ("thickness_mm", "Of the material behind the cell, at most 20", "mm"),
+            ("section_mm2", "Area of the slice", "mm²"),
+            ("perimeter_mm", "Length of the slice's contours", "mm"),
+            ("section_reach_mm", "From the slice's middle, along the normal", "mm"),
+        )
+    ),
+    Column("is_hole", "bool", "The contour bounds a hole"),
+    *(
+        Column(f"{side}_cell", "int32", f"The linked cell {where}; the cell itself if there is none")
+        for side, where in (
+            ("below", "in the slice below"),
+            ("above", "in the slice above"),
+            ("left", "1.5 mm back along the contour"),
+            ("right", "1.5 mm on along the contour"),
+        )
+    ),
+)
+
+SURFACE_FEATURES = Table(
+    "surface_features",
+    "The geometry at each cell of the mesh that was, or will be, printed. No scan enters it.",
+    _CELLS,
+    key=("print_id", "cell"),
+    parquet=_FLOATS,
+)
+
+SLICE_TENSORS = Table(
+    "slice_tensors",
+    "Each scanned part as layers × contour points × features, one row a cell, with the measured deviation.",
+    (
+        *_CELLS,
+        _optional(
+            _length("deviation_mm", "From the printed mesh; NULL where nothing was scanned", "float32")
+        ),
+        Column("is_scanned", "bool", "The mask: a scanned point falls in the cell"),
+        Column("point_count", "int32", "Scanned points in the cell"),
+    ),
+    key=("print_id", "cell"),
+    parquet=_FLOATS,
+)
+
+LSTM_MODEL = Table(
+    "lstm_model",
+    "Each process's served model: the LSTM, blended with simpler models where that predicts better.",
+    (
+        PROCESS,
+        MODEL_URI,
+        Column("blend", "string", "The served model's make-up"),
+        MSE,
+        replace(MSE, name="lstm_mse_mm2", description="The same for the LSTM alone"),
+        replace(MSE, name="mean_mse_mm2", description="The same for the training mean"),
+        _share("interval_coverage", "Share of the held-out surface inside its 90% interval"),
+        VALIDATION,
+        Column("design_count", "int32", "Designs learnt from"),
+        Column("print_count", "int32", "Prints learnt from"),
+        MODEL_PATH,
+    ),
+    key=("process",),
+)
+
+HELD_OUT_DEVIATIONS = Table(
+    "held_out_deviations",
+    "A sample of the scanned cells, with what each model predicted when their design was left out.",
+    (
+        PROCESS,
+        HELD_OUT,
+        _length("measured_mm", "The measured deviation"),
+        *(
+            _length(f"{name}_mm", f"Predicted by {name}")
+            for name in ("served", "lstm", "lightgbm", "linear", "mean")
+        ),
+        _length("half_width_mm", "Half the width of the served model's 90% interval"),
+    ),
+)
+
+RNN_MODEL = Table(
+    "rnn_model",
+    "The study's plain RNN for each process, kept as a baseline.",
+    (PROCESS, MODEL_URI, MSE, Column("set_up", "string", "What it was trained on"), MODEL_PATH),
+    key=("process",),
+)
+
+SHAPE_SCORES = Table(
+    "shape_scores",
+    "Each model's error on each design, or sector, that was left out of its fitting and choice.",
+    (
+        PROCESS,
+        Column("model", "string", "served, lstm, lightgbm, linear, rnn, study_lstm, mean or zero"),
+        HELD_OUT,
+        MSE,
+        _optional(
+            _share("interval_coverage", "Share inside the 90% interval; only the served model has one")
+        ),
+        Column("cell_count", "int32", "Cells scored"),
+        VALIDATION,
+        Column("set_up", "string", "For rnn and study_lstm, what they were trained on", nullable=True),
+    ),
+    key=("process", "model", "held_out"),
+)
+
+PREDICTED_DEVIATIONS = Table(
+    "predicted_deviations",
+    "The deviation that the process's model expects at each cell of each design, if it is printed as it is.",
+    (
+        PRINT_ID,
+        CELL,
+        SLICE,
+        *PLACE,
+        *NORMAL,
+        DEVIATION,
+        _length("lower_mm", "Lower end of the 90% interval", "float32"),
+        _length("upper_mm", "Upper end of the 90% interval", "float32"),
+        Column("novelty", "float32", "Distance from the training surfaces; above 1 is a new kind"),
+        SIMILARITY,
+        Column("area_mm2", "float32", "Surface that the cell stands for, as a weight in averages", "mm²"),
+    ),
+    key=("print_id", "cell"),
+    parquet=_FLOATS,
+)
+
+COMPENSATED_DESIGNS = Table(
+    "compensated_designs",
+    "Each closed design, moved against its expected deviation. `am predict part` writes it as an STL file.",
+    (
+        PRINT_ID,
+        PROCESS,
+        Column("source", "string", "scans, where this design was scanned, else model"),
+        _share("scanned_share", "Share of the surface corrected from scans; the model does the rest"),
+        SIMILARITY,
+        _length("predicted_rms_mm", "The RMS deviation expected without compensation"),
+        _length("half_width_mm", "Mean half-width of the 90% interval"),
+        Column("is_closed", "bool", "The mesh has no gaps"),
+        Column("triangle_count", "int32", "Triangles"),
+        *_mesh("", "the compensated mesh"),
+    ),
+    key=("print_id",),
+)
+
+NEXT_PRINTS = Table(
+    "next_prints",
+    "Each process's unscanned designs, in the order in which printing them would teach the model most.",
+    (
+        PROCESS,
+        Column("rank", "int32", "1 is the one to print next"),
+        PRINT_ID,
+        _share(
+            "gain", "Share of these designs' novelty that this print removes, after those ranked above it"
+        ),
+    ),
+    key=("process", "rank"),
+)
