@@ -1,0 +1,1 @@
+"""Overheating in laser powder bed fusion, from high-speed video."""

@@ -1,0 +1,253 @@
+"""The video pipeline's assets. Heavy libraries load inside the functions, so that `am status` stays quick."""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from am_assets.lake.errors import InputError
+from am_assets.lake.job import Job
+from am_assets.lake.steps import PER_LAYER, PER_PRINT, Pipeline, table_asset
+from am_assets.lake.store import Stored
+from am_assets.video import inputs, tables
+from am_assets.video.settings import REGION_SOURCES, VideoSettings
+
+if TYPE_CHECKING:
+    from am_assets.video.groups import Groups
+    from am_assets.video.sampling import Fit
+
+VideoJob = Job[VideoSettings]
+Rows = dict[str, Any]
+log = logging.getLogger("am_assets")
+
+FROM_THE_VIDEO = (
+    tables.RAW_FRAMES,
+    tables.LASER_TRACK,
+    tables.LAYER_REGIONS,
+    tables.HOT_SPOTS,
+    tables.HOT_SPOT_CURVES,
+    tables.HOT_SPOT_CLIPS,
+    tables.LAYER_SUMMARY,
+)
+_FILE = ("video", "header", "dataset", "fps", "mm_per_px")
+_REGION = (*REGION_SOURCES, "path_width_px", "camera_points_px", "plate_points_mm", "first_layer")
+_LEVELS = ("background_level", "saturation_level", "laser_level", "min_laser_area_px")
+_ALARM = ("hot_spot_frames", "min_hot_spot_width_px")
+_CHAIN_CHECKS = {
+    "r_hat": "R-hat is at most 1.01 for every parameter",
+    "ess": "The bulk effective sample size is at least 400 for every parameter",
+    "divergences": "No draw diverged",
+}
+FEWEST_GROUPS = 10
+_EFFECTS_AT_ONCE = 20_000  # pixels
+
+
+@table_asset(
+    *FROM_THE_VIDEO,
+    per=PER_LAYER,
+    reads=(*_FILE, *_REGION, *_LEVELS, *_ALARM),
+    checks={"laser_seen": "The laser was seen to move over the part, or the layer is not measured"},
+    kinds=("opencv",),
+)
+def raw_frames(job: VideoJob) -> Iterator[tuple[Rows | None, ...]]:
+    """Streams a layer's video: follows the laser, finds the hot spots and keeps the part's pixels."""
+    from am_assets.video.layer import read_layer
+    from am_assets.video.reader import open_video
+    from am_assets.video.region import given_region
+
+    video = open_video(job.files["video"], job.settings.dataset)
+    region = given_region(job.settings, job.files, job.labels["layer"], video)
+    for table, rows in read_layer(video, region, job.settings, job.progress):
+        if table is tables.LAYER_SUMMARY:
+            job.check("laser_seen", rows["is_laser_seen"][0], f"on in {rows['laser_frames'][0]} frames")
+        yield tuple(rows if table is other else None for other in FROM_THE_VIDEO)
+
+
+@table_asset(tables.PART_PIXELS, per=PER_LAYER, reads=("geom_radius_px", "vertices_px", "window_px"))
+def part_pixels(job: VideoJob, layer_regions: Stored) -> Rows:
+    """How much metal surrounds each pixel of the region, and how near a corner it is."""
+    from am_assets.video import geometry
+    from am_assets.video.region import mask_from_png
+
+    region, settings = layer_regions.arrow().to_pylist()[0], job.settings
+    mask = mask_from_png(region["mask"])
+    pixels = geometry.part_pixels(mask, settings.geom_radius_px, settings.vertices_px, settings.window_px)
+    if mask.any() and not len(pixels["x"]):
+        raise InputError(f"{job.inputs[0].path}: window_px holds none of the part. It is [x0, y0, x1, y1].")
+    return pixels | {"is_region_estimated": [region["is_region_estimated"]] * len(pixels["x"])}
+
+
+@table_asset(tables.IMPUTED_INTENSITY, per=PER_LAYER, reads=("imputation", "seed"))
+def imputed_intensity(
+    job: VideoJob, raw_frames: Stored, laser_track: Stored, layer_regions: Stored, part_pixels: Stored
+) -> Iterator[Rows]:
+    """Masks the laser, and fills in what sparkles hid by Gibbs sampling."""
+    import numpy as np
+
+    from am_assets.video import cells, storage
+    from am_assets.video.imputation import IidImputer, SpaceTimeImputer
+    from am_assets.video.region import mask_from_png
+
+    if not len(part_pixels):
+        return
+    region = layer_regions.arrow().to_pylist()[0]
+    x, y = (column.to_numpy() for column in part_pixels.arrow(["x", "y"]).columns)
+    whole = mask_from_png(region["mask"])
+    part = np.zeros_like(whole)
+    part[y, x] = True
+
+    def blocks() -> Iterator[cells.Block]:
+        return cells.blocks(storage.part_frames(raw_frames, laser_track, region["bits"], part[whole]), part)
+
+    common = (region["top_level"], np.random.default_rng([job.settings.seed, job.labels["layer"]]))
+    imputer = (
+        IidImputer(blocks(), *common) if job.settings.imputation == "iid" else SpaceTimeImputer(part, *common)
+    )
+    for block in blocks():
+        imputer.fill(block)
+        yield storage.intensity_rows(block, x, y)
+
+
+@table_asset(tables.INTERVAL_FEATURES, per=PER_LAYER)
+def interval_features(imputed_intensity: Stored, part_pixels: Stored) -> Iterator[Rows]:
+    """One row for each gap between two laser passes over a pixel."""
+    from am_assets.video import intervals, storage
+
+    x, y = (column.to_numpy() for column in part_pixels.arrow(["x", "y"]).columns)
+    cool_level = storage.mean_observed(imputed_intensity)
+    for rows in intervals.between_passes(storage.intensity_blocks(imputed_intensity), cool_level):
+        yield rows | {"x": x[rows["pixel"]], "y": y[rows["pixel"]]}
+
+
+@table_asset(tables.PIXEL_SUMS, per=PER_LAYER)
+def pixel_sums(interval_features: Stored, part_pixels: Stored) -> Rows:
+    """Sums each pixel's intervals into the few numbers that the models need."""
+    from am_assets.video import groups
+
+    return groups.summed(interval_features.batches(), part_pixels.arrow()).columns()
+
+
+@table_asset(
+    tables.MODEL1_POSTERIOR,
+    tables.MODEL1_SUMMARY,
+    per=PER_PRINT,
+    reads=("priors", "max_groups", "seed"),
+    checks=_CHAIN_CHECKS,
+    kinds=("stan", "mlflow"),
+)
+def model1_posterior(job: VideoJob, pixel_sums: Stored) -> Any:
+    """What drives the intensity between passes, and which pixels scatter more than the rest."""
+    from am_assets.video import model1
+
+    def fit(groups: "Groups") -> "Fit":
+        return model1.fit(groups, job.settings.priors, job.settings.seed)
+
+    return _fit_and_register(job, "model1", fit, pixel_sums, model1.LEAST_INTERVALS)
+
+
+@table_asset(
+    tables.MODEL2_POSTERIOR,
+    tables.MODEL2_SUMMARY,
+    per=PER_PRINT,
+    reads=("max_groups", "seed"),
+    checks=_CHAIN_CHECKS,
+    kinds=("stan", "mlflow"),
+)
+def model2_posterior(job: VideoJob, pixel_sums: Stored) -> Any:
+    """How much of an interval's excess intensity carries into the next, by the pixel's geometry."""
+    from am_assets.video import model2
+
+    def fit(groups: "Groups") -> "Fit":
+        return model2.fit(groups, job.settings.seed)
+
+    return _fit_and_register(job, "model2", fit, pixel_sums, model2.LEAST_INTERVALS)
+
+
+def _fit_and_register(
+    job: VideoJob, name: str, fit: "Callable[[Groups], Fit]", pixel_sums: Stored, least_intervals: int
+) -> Any:
+    from am_assets.video import plots, served
+    from am_assets.video.groups import Groups, stratified_sample
+
+    print_id, settings = job.labels["print_id"], job.settings
+    total = sum(
+        int((b["intervals"].to_numpy() >= least_intervals).sum()) for b in pixel_sums.batches(["intervals"])
+    )
+    if total < FEWEST_GROUPS:
+        log.warning(
+            "%s: %s is not fitted: the laser passed over too few pixels often enough.", print_id, name
+        )
+        return None
+    layers = (
+        layer[layer.intervals >= least_intervals] for layer in map(Groups.from_arrow, pixel_sums.batches())
+    )
+    groups = stratified_sample(layers, total, settings.max_groups, settings.seed)
+    if len(groups) < total:
+        job.progress(f"fitting a stratified sample of {len(groups):,} of {total:,} pixels")
+    result = fit(groups)
+    scores, sizes = result.scores, {"groups": total, "groups_fitted": len(groups)}
+    job.check("r_hat", scores["max_r_hat"] <= 1.01, f"largest {scores['max_r_hat']:.4f}")
+    job.check("ess", scores["min_ess_bulk"] >= 400, f"smallest {scores['min_ess_bulk']:.0f}")
+    job.check(
+        "divergences", not scores["divergences"], f"{scores['divergences']} of {len(result.draws)} draws"
+    )
+    job.plot("chains", plots.chains(result))
+    address = job.log_model(
+        f"video-{name}-{print_id}",
+        lambda folder: result.draws.to_parquet(folder / served.DRAWS_FILE),
+        served.__name__,
+        sizes | {"seed": settings.seed},
+        scores | dict(zip(result.parameters, result.summary["mean"], strict=True)),
+    )
+    return result.draws.assign(**sizes, **scores, **address), result.summary.assign(**sizes)
+
+
+@table_asset(tables.PIXEL_EFFECTS, per=PER_PRINT)
+def pixel_effects(
+    job: VideoJob, pixel_sums: Stored, model1_posterior: Stored, model2_posterior: Stored
+) -> Iterator[Rows]:
+    """Applies both posteriors to every pixel. Maps the layer with the slowest-cooling pixels."""
+    import numpy as np
+    import pandas as pd
+
+    from am_assets.video import model1, model2, plots
+    from am_assets.video.groups import Groups
+
+    if not len(model1_posterior):
+        return
+    first, second = model1_posterior.frame(), model2_posterior.frame()
+    slowest = (-1.0, pd.DataFrame(), 0)
+    for stored in filter(len, pixel_sums.each()):
+        groups, layer = Groups.from_arrow(stored.arrow()), stored.labels["layer"]
+        parts = (
+            groups[start : start + _EFFECTS_AT_ONCE] for start in range(0, len(groups), _EFFECTS_AT_ONCE)
+        )
+        rows = pd.concat(pd.DataFrame(model1.pixel_effects(part, first)) for part in parts).assign(
+            layer=layer,
+            **{name: getattr(groups, name) for name in ("x", "y", "intervals", "mean_cooling_frames")},
+            **model2.pixel_effects(groups.geometry, second),
+        )
+        if (cooling := float(np.quantile(groups.mean_cooling_frames, 0.99))) > slowest[0]:
+            slowest = (cooling, rows, layer)
+        yield rows
+    job.plot("maps", plots.effect_maps(*slowest[1:]))
+
+
+PIPELINE = Pipeline(
+    name="video",
+    section="video",
+    source="prints",
+    settings=VideoSettings,
+    find=inputs.find,
+    check=inputs.check,
+    steps=[
+        raw_frames,
+        part_pixels,
+        imputed_intensity,
+        interval_features,
+        pixel_sums,
+        model1_posterior,
+        model2_posterior,
+        pixel_effects,
+    ],
+    companions=inputs.companions,
+)

@@ -1,0 +1,97 @@
+"""Finds or installs CmdStan, and compiles each Stan program once into the user's cache."""
+
+import asyncio
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import cmdstanpy
+from filelock import FileLock
+
+from am_assets.lake.errors import SetupError
+from am_assets.lake.paths import user_cache
+
+OLDEST = (2, 37)
+OWN_INSTALL = "To use your own CmdStan (2.37 or later), set CMDSTAN to its folder."
+
+
+def compiled(program: Path) -> cmdstanpy.CmdStanModel:
+    """The program, ready to sample. The first call on a machine takes about a minute."""
+    cache = user_cache() / "stan"
+    try:
+        cache.mkdir(parents=True, exist_ok=True)
+        home, compiler = _own_cmdstan() or _cached_cmdstan(user_cache() / "cmdstan")
+        cmdstanpy.set_cmdstan_path(str(home))
+        # The executable links against its CmdStan's libraries, so that is part of the key.
+        key = hashlib.sha256(program.read_bytes() + bytes(home)).hexdigest()[:16]
+        executable = cache / f"{program.stem}-{key}{'.exe' if os.name == 'nt' else ''}"
+        with FileLock(f"{executable}.lock"):
+            if not executable.exists():
+                _compile(program, executable, home, compiler)
+    except OSError as error:
+        raise SetupError(f"Could not set up Stan in {cache}: {error}. {OWN_INSTALL}") from error
+    return cmdstanpy.CmdStanModel(exe_file=executable)
+
+
+def _own_cmdstan() -> tuple[Path, Path | None] | None:
+    try:
+        home = Path(cmdstanpy.cmdstan_path())
+        recent = (cmdstanpy.cmdstan_version() or (0, 0)) >= OLDEST
+    except ValueError:
+        return None
+    # set_cmdstan_path exports CMDSTAN, so ours comes back here on the second call.
+    return (home, None) if recent and not home.is_relative_to(user_cache()) else None
+
+
+def _cached_cmdstan(prefix: Path) -> tuple[Path, Path | None]:
+    complete = prefix / "installed"
+    with FileLock(f"{prefix}.lock"):
+        if not complete.exists():
+            print(f"Installing CmdStan from conda-forge into {prefix} (once).", file=sys.stderr)
+            try:
+                asyncio.run(_install(prefix))
+            except Exception as error:  # rattler's errors share no base class
+                cause = str(error).strip().partition("\n")[0]
+                raise SetupError(
+                    f"Could not install CmdStan from conda-forge: {cause}. {OWN_INSTALL}"
+                ) from error
+            complete.touch()
+    compilers = [*prefix.glob("bin/*-conda-*-c++"), *prefix.glob("bin/*-apple-*-clang++")]
+    return prefix / "bin" / "cmdstan", next(iter(compilers), None)
+
+
+async def _install(prefix: Path) -> None:
+    from rattler import VirtualPackage, install, solve
+
+    wanted = "cmdstan>={}.{}".format(*OLDEST)
+    packages = await solve(["conda-forge"], [wanted], virtual_packages=VirtualPackage.detect())
+    await install(packages, target_prefix=prefix, show_progress=False)
+
+
+def _compile(program: Path, executable: Path, home: Path, compiler: Path | None) -> None:
+    print(f"Compiling {program.name} (once).", file=sys.stderr)
+    environment = dict(os.environ)
+    if compiler:  # conda-forge's libraries only link with conda-forge's compiler
+        environment |= {"CXX": str(compiler), "PATH": f"{compiler.parent}{os.pathsep}{os.environ['PATH']}"}
+    # make cannot build under a path with spaces, and a killed build must not leave half an executable.
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(shutil.copy(program, scratch))
+        built = source.with_suffix(executable.suffix)
+        make = subprocess.run(
+            ["make", "STANCFLAGS=--O1", built.as_posix()],
+            cwd=home,
+            env=environment,
+            capture_output=True,
+            text=True,
+        )
+        if make.returncode:
+            log = executable.with_suffix(".log")
+            log.write_text(make.stdout + make.stderr)
+            raise SetupError(
+                f"Could not compile {program.name}; the compiler's output is in {log}. {OWN_INSTALL}"
+            )
+        Path(shutil.copy(built, f"{executable}.part")).replace(executable)

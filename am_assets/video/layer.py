@@ -1,0 +1,126 @@
+"""Reads one layer's video into the tables that need its whole frames."""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, TypeVar
+
+import cv2
+import numpy as np
+
+from am_assets.lake.tables import Table
+from am_assets.video import tables
+from am_assets.video.cells import frames_per_block
+from am_assets.video.hot_spots import HotSpot
+from am_assets.video.laser import Sighting
+from am_assets.video.reader import Video
+from am_assets.video.region import ESTIMATED, Region, estimated_region
+from am_assets.video.settings import VideoSettings
+from am_assets.video.storage import as_blobs
+from am_assets.video.watch import Watch
+
+Rows = tuple[Table, dict[str, Any]]
+T = TypeVar("T")
+_PROGRESS_EVERY = 10_000  # frames
+
+
+def read_layer(
+    video: Video, region: Region | None, settings: VideoSettings, progress: Callable[[str], None]
+) -> Iterator[Rows]:
+    """With a region the video is decoded once. Without, a second time, once the track has shown the part."""
+    watch = Watch(video.frames(), settings)
+    places = np.flatnonzero(region.mask) if region else np.zeros(0, np.intp)
+    seen = ((frame.take(places), sighting) for frame, sighting in watch.frames())
+    centres = []
+    for frames, batch in _batches(seen, frames_per_block(len(places))):
+        pixels, sightings = zip(*batch, strict=True)
+        centres.append(np.array([sighting[:2] for sighting in sightings]))
+        yield tables.LASER_TRACK, _track_rows(frames, sightings)
+        if region:
+            yield tables.RAW_FRAMES, {"frame": frames, "pixels": as_blobs(np.stack(pixels))}
+        if frames[-1] % _PROGRESS_EVERY < len(frames) <= frames[0]:
+            progress(f"frame {frames[-1]:,} of {video.header.frames:,}")
+    track = np.concatenate(centres)
+    if region is None:
+        region = estimated_region(track, watch.laser.radius, video)
+        places = np.flatnonzero(region.mask)
+        for frames, part in _batches((f.take(places) for f in video.frames()), frames_per_block(len(places))):
+            yield tables.RAW_FRAMES, {"frame": frames, "pixels": as_blobs(np.stack(part))}
+    yield from _findings(watch, track, region, settings.fps or video.header.fps, settings.mm_per_px)
+
+
+def _batches(items: Iterable[T], size: int) -> Iterator[tuple[np.ndarray, list[T]]]:
+    rest, start = iter(items), 0
+    while batch := list(islice(rest, size)):
+        yield np.arange(start, start + len(batch)), batch
+        start += size
+
+
+def _track_rows(frames: np.ndarray, sightings: Iterable[Sighting]) -> dict[str, Any]:
+    columns: dict[str, Any] = dict(
+        zip(Sighting._fields, map(list, zip(*sightings, strict=True)), strict=True)
+    )
+    return columns | {"frame": frames, "is_on": np.array(columns["area_px"]) > 0}
+
+
+def _findings(
+    watch: Watch, track: np.ndarray, region: Region, fps: float | None, mm_per_px: float | None
+) -> Iterator[Rows]:
+    is_estimated, radius = region.source == ESTIMATED, watch.laser.radius
+    off_part = cv2.distanceTransform((~region.mask).view(np.uint8), cv2.DIST_L2, 3)
+    spots = [s for s in watch.hot_spots if is_estimated or off_part[round(s.y), round(s.x)] <= max(radius, 3)]
+    on = track[~np.isnan(track[:, 0])]
+    on_part = on[off_part[*on.round().astype(int).T[::-1]] <= radius]
+    is_laser_seen = len(on_part) >= 3 and bool(np.ptp(on, axis=0).max() > radius / 2)
+    bits = 8 * watch.scene.cold.itemsize
+    yield _one_row(
+        tables.LAYER_REGIONS,
+        source=region.source,
+        is_region_estimated=is_estimated,
+        area_px=int(region.mask.sum()),
+        mask=region.as_png(),
+        bits=bits,
+        top_level=2 ** min(max(int(watch.scene.saturation).bit_length(), 8), bits) - 1,
+    )
+    yield _one_row(
+        tables.LAYER_SUMMARY,
+        verdict="hot" if spots else "clean" if is_laser_seen else "not measured",
+        frames=len(track),
+        laser_frames=len(on),
+        is_laser_seen=is_laser_seen,
+        hot_spot_count=len(spots),
+        worst_severity=max((spot.severity for spot in spots), default=None),
+        first_alarm_frame=min((spot.alarm_frame for spot in spots), default=None),
+        is_region_estimated=is_estimated,
+        width_px=region.mask.shape[1],
+        height_px=region.mask.shape[0],
+        fps=fps,
+        background_level=watch.scene.background,
+        saturation_level=watch.scene.saturation,
+        laser_radius_px=radius,
+    )
+    if spots:
+        yield from _hot_spot_rows(spots, fps or np.nan, mm_per_px or np.nan)
+
+
+def _one_row(table: Table, **values: Any) -> Rows:
+    return table, {name: [value] for name, value in values.items()}
+
+
+def _hot_spot_rows(spots: list[HotSpot], fps: float, mm_per_px: float) -> Iterator[Rows]:
+    numbers = np.arange(1, len(spots) + 1)
+    facts = ("x", "y", "area_px", "first_frame", "alarm_frame", "last_frame", "severity")
+    found = {name: np.array([getattr(spot, name) for spot in spots]) for name in facts}
+    in_units = {
+        "area_mm2": found["area_px"] * mm_per_px**2,
+        "alarm_s": found["alarm_frame"] / fps,
+        "duration_s": (found["last_frame"] - found["first_frame"]) / fps,
+    }
+    yield tables.HOT_SPOTS, {"hot_spot": numbers, **found, **in_units}
+    frame, intensity, is_hidden = np.concatenate([spot.curve for spot in spots]).T
+    owner = np.repeat(numbers, [len(spot.curve) for spot in spots])
+    yield (
+        tables.HOT_SPOT_CURVES,
+        {"hot_spot": owner, "frame": frame, "intensity": intensity, "is_hidden": is_hidden > 0},
+    )
+    frames, strips = [spot.clip.frames for spot in spots], [spot.clip.strip for spot in spots]
+    yield tables.HOT_SPOT_CLIPS, {"hot_spot": numbers, "frames": frames, "strip": strips}

@@ -1,0 +1,34 @@
+"""One pass over a layer's whole frames, which follows the laser and finds the hot spots."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+import numpy as np
+
+from am_assets.video.hot_spots import HotSpot, HotSpotDetector
+from am_assets.video.laser import LaserTracker, Sighting
+from am_assets.video.scene import WARM_UP_FRAMES, Scene
+from am_assets.video.settings import VideoSettings
+
+
+class Watch:
+    """Go through `frames()`; afterwards `hot_spots` is complete, in the order of the alarms."""
+
+    def __init__(self, frames: Iterable[np.ndarray], settings: VideoSettings) -> None:
+        rest = iter(frames)
+        first = list(islice(rest, WARM_UP_FRAMES))
+        self._frames = chain(first, rest)
+        self.scene = Scene(first, settings)
+        self.laser = LaserTracker(first[0].shape, settings.min_laser_area_px)
+        self._detector = HotSpotDetector(first[0].shape, settings)
+        self.hot_spots: list[HotSpot] = []
+
+    def frames(self) -> Iterator[tuple[np.ndarray, Sighting]]:
+        for index, frame in enumerate(self._frames):
+            rise = self.scene.look(frame)
+            sighting = self.laser.see(index, frame, rise, self.scene)
+            self.hot_spots += self._detector.see(index, frame, rise, self.scene, self.laser, sighting)
+            self.scene.learn(index, frame, self._detector.map.glow)
+            yield frame, sighting
+        self.hot_spots += self._detector.finish()
+        self.hot_spots.sort(key=lambda spot: (spot.alarm_frame, spot.y, spot.x))
