@@ -6,11 +6,15 @@ from pathlib import Path
 
 import numpy as np
 import tomli_w
+from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 from scipy.spatial import KDTree
+from scipy.special import expit
 from scipy.spatial.transform import Rotation
 from trimesh import PointCloud, Trimesh, transform_points
 from trimesh.sample import sample_surface
 
+from am_assets.shape.meshes import as_solid
 from am_assets.shape.specimens import specimen
 
 # From the mesh sent to print, points on it and their normals, to where those points end up.
@@ -40,6 +44,36 @@ def filament_printer(
     layer_mm = 0.1
     stairs = (0.5 - height / layer_mm % 1) * layer_mm * upward * np.sqrt(1 - np.minimum(upward**2, 1))
     return moved + (bulge + stairs)[:, None] * normals
+
+
+def powder_printer(
+    mesh: Trimesh, points: np.ndarray, normals: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """A second printer, whose effects have other forms. No model was designed or tuned on it."""
+    shrinkage, beam, bleed, erosion = rng.normal(1, 0.04, 4)
+    height, top = points[:, 2] - mesh.bounds[0, 2], mesh.extents[2]
+
+    # Each layer shrinks about its own middle, the more so the more heat the layers below have left.
+    levels, solid = np.arange(0.05, top, 0.25), as_solid(mesh)
+    sections = [solid.slice(mesh.bounds[0, 2] + level) for level in levels]
+    heat = lfilter([0.06], [1, -0.94], [section.area() for section in sections])
+    boxes = gaussian_filter1d([section.bounds() for section in sections], 8, axis=0, mode="nearest")
+    middle = np.column_stack([np.interp(height, levels, boxes[:, [i, i + 2]].mean(axis=1)) for i in (0, 1)])
+    rate = shrinkage * (0.006 + 0.006 * np.tanh(np.interp(height, levels, heat) / 500))
+    moved = points.copy()
+    moved[:, :2] -= rate[:, None] * (points[:, :2] - middle) + beam * 0.05 * normals[:, :2]
+    moved[:, 0] += 0.0005 * (points[:, 1] - mesh.centroid[1])  # the mirrors are not quite square
+    moved[:, :2] += 0.12 * np.exp(-((height[:, None] / 1.2) ** 2)) * normals[:, :2]  # a spread foot
+    moved[:, 2] -= shrinkage * 0.0015 * height**1.4
+    moved[:, 2] -= bleed * 0.15 * expit((-normals[:, 2] - 0.5) * 10) * np.minimum(height, 1)
+
+    # Blasting wears edges, by how much the normals around a point disagree.
+    skin, faces = sample_surface(mesh, int(12 * mesh.area), seed=1)
+    disagreement = 1 - np.linalg.norm(
+        mesh.face_normals[faces][KDTree(skin).query(points, k=40)[1]].mean(1), axis=1
+    )
+    waves = np.sin(points @ rng.normal(0, 0.15, (3, 4)) + rng.uniform(0, 2 * np.pi, 4)).sum(axis=1)
+    return moved + (0.005 * waves - erosion * 0.25 * disagreement)[:, None] * normals
 
 
 def ideal_printer(
