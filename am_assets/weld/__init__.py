@@ -1,0 +1,1 @@
+"""Weld properties and a quality index from chemistry and process settings."""

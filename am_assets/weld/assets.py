@@ -1,0 +1,257 @@
+"""The weld assets. Heavy libraries are imported inside the functions, so that `am status` stays quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from am_assets.lake.errors import InputError
+from am_assets.lake.job import Job
+from am_assets.lake.steps import PER_FILE, PER_LAKE, Input, Pipeline, table_asset
+from am_assets.lake.store import Stored
+from am_assets.weld import tables
+from am_assets.weld.columns import GROUP_1, GROUP_2
+from am_assets.weld.settings import WeldSettings
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+def _setting(job: Job, name: str) -> Any:
+    """All tables train together, so they must agree."""
+    inputs = [item for item in job.inputs if item.settings.is_simulated == job.is_simulated] or job.inputs
+    first = getattr(inputs[0].settings, name)
+    for item in inputs:
+        if getattr(item.settings, name) != first:
+            if name == "comparison":
+                return "quick"
+            raise InputError(
+                f"{item.path.name} and {inputs[0].path.name} differ in {name}. Set it in lake.toml only."
+            )
+    return first
+
+
+@table_asset(tables.RAW_WELDS, per=PER_FILE, reads=["table"])
+def raw_welds(job: Job) -> DataFrame:
+    """One table as text. It is cleaned here too, so that a bad file fails alone."""
+    from am_assets.weld import reader
+
+    return reader.check_table(job.files["table"])
+
+
+@table_asset(
+    tables.WELDS,
+    tables.WELD_ISSUES,
+    per=PER_LAKE,
+    checks={"nothing_left_out": "Every table is used; simulated ones are not, once there is a measured one"},
+)
+def welds(job: Job, raw_welds: Stored) -> tuple[DataFrame, DataFrame]:
+    """All tables together, typed and cleaned, and the log of what was done to their cells."""
+    import pandas as pd
+
+    from am_assets.weld import reader
+
+    job.is_simulated = all(record.is_simulated for record in raw_welds.records)
+    used = [part for part in raw_welds.each() if part.records[0].is_simulated == job.is_simulated]
+    left_out = len(raw_welds.records) - len(used)
+    job.check(
+        "nothing_left_out", not left_out, f"{left_out} simulated table(s) left out beside measured ones"
+    )
+    if (count := sum(map(len, used))) > (limit := reader.MAX_TRAINING_ROWS):
+        raise InputError(f"inbox/welds holds {count:,} rows, and the limit is {limit:,}. Remove some tables.")
+    cleaned = [reader.clean(part.frame()) for part in sorted(used, key=lambda part: part.labels["file"])]
+    rows, issues = (pd.concat(parts, ignore_index=True) for parts in zip(*cleaned, strict=True))
+    return reader.identify(rows), issues
+
+
+@table_asset(tables.WELD_PREDICTIONS, tables.WELD_CURVES, per=PER_LAKE, reads=["seed"], kinds=["scikitlearn"])
+def weld_predictions(job: Job, welds: Stored) -> tuple[DataFrame, DataFrame]:
+    """The served design, fitted five times, each time predicting the deposits that it did not see."""
+    from am_assets.weld import model, plots, results, scoring
+
+    rows, _ = scoring.for_training(welds.frame())
+    if not model.learnable(rows):
+        raise InputError(
+            f"{', '.join(rows['file'].unique())}: no property is measured on {model.MIN_DEPOSITS} different welds, so "
+            "there is nothing to learn. Add measured welds; for planned ones use `am predict welds`."
+        )
+    folds = scoring.deal(rows["deposit"], seed := _setting(job, "seed"))
+    held_out = scoring.hold_out(rows, folds, seed, explain=True, say=job.progress)
+    predictions = results.prediction_rows(rows, held_out, folds)
+    if len(scored := predictions[predictions["is_scored"] & predictions["predicted"].notna()]):
+        job.plot("predicted_against_measured", plots.predicted_against_measured(scored))
+    return predictions, results.curve_rows(rows, held_out.forecast.curves)
+
+
+@table_asset(
+    tables.WELD_SCORES,
+    per=PER_LAKE,
+    reads=["seed"],
+    checks={"intervals_cover": "No target with 100 labels has under 80% of them in its 90% intervals"},
+)
+def weld_scores(job: Job, welds: Stored, weld_predictions: Stored) -> Iterator[DataFrame]:
+    """Scores with whole deposits held out, and with whole sources: what another lab's welds will see."""
+    from am_assets.weld import results, scoring
+
+    (rows, protocol), seed = scoring.for_training(welds.frame()), _setting(job, "seed")
+    table = results.wide(weld_predictions.frame(), rows["weld_id"])
+    scores = scoring.score(rows, table, scoring.deal(rows["deposit"], seed), protocol)
+    narrow = scores["target"][(scores["labels"] >= 100) & (scores["coverage"] < 0.8)]
+    job.check("intervals_cover", narrow.empty, ", ".join(narrow))
+    yield scores
+    rows = rows[~rows["is_repeat"]]
+    if (folds := scoring.source_folds(rows, seed)) is not None:
+        yield scoring.score(
+            rows, scoring.hold_out(rows, folds, seed, say=job.progress).table, folds, "source"
+        )
+
+
+@table_asset(
+    tables.WELD_MODELS,
+    per=PER_LAKE,
+    reads=["seed"],
+    kinds=["scikitlearn", "mlflow"],
+    checks={"has_skill": "At least one target is predicted better than by its mean"},
+)
+def weld_models(job: Job, welds: Stored, weld_scores: Stored, weld_predictions: Stored) -> DataFrame:
+    """The served model, trained on all welds and registered in MLflow."""
+    from am_assets.weld import model, scoring
+
+    (rows, protocol), seed = scoring.for_training(welds.frame()), _setting(job, "seed")
+    fitted = model.fit(rows[~rows["is_repeat"]], seed)
+    table = scoring.skill(weld_scores.frame(), fitted.targets)
+    job.check("has_skill", table["has_skill"].any(), f"{table['has_skill'].sum()} of {len(table)} targets")
+    job.plots.update({name: path.read_bytes() for name, path in weld_predictions.plots.items()})
+    metrics = {
+        f"{row['target']}.{name}": row[name]
+        for _, row in table.iterrows()
+        for name in ("r2", "rmse", "coverage")
+    }
+    params = {"welds": len(rows), "protocol": protocol, "seed": seed, **model.BLEND}
+    return table.assign(**job.log_model("weld", fitted.save, "am_assets.weld.predict", params, metrics))
+
+
+@table_asset(tables.WQI_SCORES, tables.WQI_WEIGHTS, per=PER_LAKE, reads=["profiles"])
+def wqi_scores(
+    job: Job, welds: Stored, weld_predictions: Stored, weld_curves: Stored, weld_models: Stored
+) -> tuple[DataFrame, DataFrame]:
+    """The quality index under each profile, from measured values where there are any."""
+    from am_assets.weld import plots, results
+
+    rows, served = welds.frame(), weld_models.frame()
+    forecast = results.stored_forecast(weld_predictions.frame(), weld_curves.frame(), rows["weld_id"])
+    skilled = set(served["target"][served["has_skill"]])
+    scores, weights = results.index_rows(rows, forecast, _setting(job, "profiles"), skilled)
+    job.plot("quality_index", plots.quality_index(scores))
+    return scores, weights
+
+
+@table_asset(tables.WELD_CLASSES, per=PER_LAKE, reads=["classes"])
+def weld_classes(job: Job, welds: Stored, weld_predictions: Stored, weld_curves: Stored) -> DataFrame:
+    """The probability of meeting each class, beside what the weld's own tests say."""
+    from am_assets.weld import results
+
+    rows = welds.frame()
+    forecast = results.stored_forecast(weld_predictions.frame(), weld_curves.frame(), rows["weld_id"])
+    return results.class_rows(rows, forecast, _setting(job, "classes"))
+
+
+@table_asset(tables.WELD_VALIDATION, per=PER_LAKE)
+def weld_validation(welds: Stored, weld_classes: Stored, wqi_scores: Stored) -> DataFrame:
+    """How often the class calls are right, and how well the predicted index ranks welds against the limits."""
+    from am_assets.weld import results
+
+    return results.validation_rows(welds.frame(), weld_classes.frame(), wqi_scores.frame())
+
+
+@table_asset(
+    tables.WELD_PCA, tables.WELD_PCA_LOADINGS, tables.WELD_PCA_VARIANCE, per=PER_LAKE, kinds=["scikitlearn"]
+)
+def weld_pca(job: Job, welds: Stored) -> tuple[DataFrame, ...] | None:
+    """The study's scaling, imputation and PCA. Its models fit their own copy inside each fold."""
+    import pandas as pd
+
+    from am_assets.weld import plots, scoring, study
+
+    rows, _ = scoring.for_training(welds.frame())
+    found = [parts for target in GROUP_1 if (parts := study.principal_components(rows, target))]
+    if not found:
+        return None
+    scores, loadings, variance = (pd.concat(parts) for parts in zip(*found, strict=True))
+    job.plot("explained_variance", plots.explained_variance(variance))
+    job.plot("loadings", plots.loadings(loadings))
+    return scores, loadings, variance
+
+
+def _compare(
+    job: Job, welds: Stored, predictions: Stored, targets: list[str]
+) -> tuple[DataFrame, DataFrame] | None:
+    from am_assets.weld import comparison
+
+    is_quick = _setting(job, "comparison") == "quick"
+    found = comparison.run(
+        welds.frame(), predictions.frame(), targets, is_quick, _setting(job, "seed"), job.progress
+    )
+    if found is None:
+        return None
+    for name, figure in found.figures.items():
+        job.plot(name, figure)
+    for name, params, metrics in found.runs():
+        job.log_run(name, params, metrics)
+    return found.scores, found.rounds
+
+
+_STUDY: dict[str, Any] = {
+    "per": PER_LAKE,
+    "reads": ["comparison", "seed"],
+    "kinds": ["scikitlearn", "xgboost", "mlflow"],
+}
+
+
+@table_asset(tables.WELD_SUPERVISED_MODELS, **_STUDY)
+def weld_supervised_models(job: Job, welds: Stored, weld_predictions: Stored) -> DataFrame | None:
+    """The study's nine algorithms on principal components, each tuned by 5-fold grid search."""
+    found = _compare(job, welds, weld_predictions, GROUP_1)
+    return found[0] if found else None
+
+
+@table_asset(tables.WELD_SELF_TRAINED_MODELS, tables.WELD_SELF_TRAINING_ROUNDS, **_STUDY)
+def weld_self_trained_models(
+    job: Job, welds: Stored, weld_predictions: Stored
+) -> tuple[DataFrame, DataFrame] | None:
+    """The study's recipe for scarce labels, with and without self-training."""
+    return _compare(job, welds, weld_predictions, GROUP_2)
+
+
+def _find(table: Path, settings: WeldSettings) -> list[Input]:
+    return [Input(table, {"table": table}, settings)]
+
+
+def _check(item: Input) -> None:
+    from am_assets.weld import reader
+
+    reader.check_table(item.path)
+
+
+PIPELINE = Pipeline(
+    name="weld",
+    section="weld",
+    source="welds",
+    settings=WeldSettings,
+    find=_find,
+    check=_check,
+    steps=[
+        raw_welds,
+        welds,
+        weld_pca,
+        weld_predictions,
+        weld_scores,
+        weld_models,
+        wqi_scores,
+        weld_classes,
+        weld_validation,
+        weld_supervised_models,
+        weld_self_trained_models,
+    ],
+)

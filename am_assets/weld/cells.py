@@ -1,0 +1,122 @@
+"""What one cell of a weld table means."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+from am_assets.lake.sheets import is_blank, parse_number
+from am_assets.weld.columns import CHOICES, FIELDS, MAX_IMPURITY_PCT, Field
+from am_assets.weld.headers import SAME, Conversion, conversion
+
+UNUSABLE = ("implausible", "unreadable")
+_NUMBER = r"[+-]?[\d.,]*\d"
+_AS_WELDED = re.compile(r"aw|as[ -]?welded|none|no")
+_ROOM = re.compile(r"rt|room|ambient")
+_IMPURITIES = ("sulphur_pct", "phosphorus_pct")
+_TRACE_IN_PCT = (*_IMPURITIES, "vanadium_pct")
+
+
+class Cell(NamedTuple):
+    value: float | str | None
+    issue: str = ""
+    action: str = ""
+
+
+def _key(text: str) -> str:
+    return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", text).lower().replace("−", "-")).rstrip(".")
+
+
+_CHOICES = {
+    column: {
+        _key(word): name for name, others in choices.items() for word in (name, *others.split(",")) if word
+    }
+    for column, choices in CHOICES.items()
+}
+
+
+def read_choice(column: str, text: str) -> Cell:
+    if choice := _CHOICES[column].get(_key(text)):
+        return Cell(choice)
+    if is_blank(text):
+        return Cell(None)
+    return Cell(None, "unreadable", f"not reported: expected one of {', '.join(CHOICES[column])}")
+
+
+def read_quantity(column: str, text: str, decimal: str | None = ".", unit: Conversion = SAME) -> Cell:
+    """The cell's value in the column's unit, with what was done to get it."""
+    field = FIELDS[column]
+    is_pwht = column.startswith("pwht")
+    value, issue, action = parse_number(text, decimal), "", ""
+    if value is None:
+        plain = unicodedata.normalize("NFKC", text).lower().replace("−", "-").replace("–", "-")
+        if is_pwht and _AS_WELDED.fullmatch(plain):
+            return Cell(0.0, "word", "as welded")
+        if field.unit == "°C" and _ROOM.fullmatch(plain):
+            return Cell(20.0, "word", "room temperature, 20 °C")
+        if is_blank(text):
+            return Cell(None)
+        value, issue, action, unit = _interpret(column, plain, decimal, unit)
+        if value is None:
+            return Cell(None, "unreadable", "not reported: not a number")
+    if unit != SAME and not (is_pwht and value == 0):  # 0 means no heat treatment, in °F too
+        value = _rounded(value * unit[0] + unit[1])
+    # Nobody reports a few parts per billion, nor more vanadium than 5%: the other unit was meant.
+    if repaired := _repair_unit(field, value, was_converted=unit[0] != 1):
+        value, issue = _rounded(value * repaired[0]), issue or "wrong_unit"
+        action = ", ".join(filter(None, (repaired[1], action)))
+    if issue == "below_limit":
+        value /= 2
+    if not field.low <= value <= field.high:
+        return Cell(
+            None, "implausible", f"not reported: outside {field.low:g} to {field.high:g} {field.unit}"
+        )
+    if column in _IMPURITIES and value > MAX_IMPURITY_PCT:
+        # Dropping it would make the dirtiest weld look like a clean one.
+        return Cell(value, "implausible", f"kept, but models take it as {MAX_IMPURITY_PCT} wt%")
+    return Cell(value, issue, action)
+
+
+def _rounded(value: float) -> float:
+    """Drop the conversion's rounding error, so that 0.043 wt% is the same deposit as 430 ppm."""
+    return float(f"{value:.12g}")
+
+
+def _repair_unit(field: Field, value: float, was_converted: bool) -> tuple[float, str] | None:
+    if was_converted:
+        return None
+    is_self_shielded = field.name == "aluminium_ppm" and value < 2 and value != int(value)
+    if field.unit == "ppm" and value > 0 and (value < 0.5 or is_self_shielded):
+        return 1e4, "read as wt%"
+    if field.name in _TRACE_IN_PCT and value >= 5:
+        return 1e-4, "read as ppm"
+    return None
+
+
+def _interpret(
+    column: str, text: str, decimal: str | None, unit: Conversion
+) -> tuple[float | None, str, str, Conversion]:
+    if found := re.fullmatch(rf"({_NUMBER})\s*tot\s*(?:\d+|nd)\s*res", text):
+        return parse_number(found[1], decimal), "total_and_residual", "took the total", unit
+    found = re.fullmatch(rf"(<=?|≤|>=?|≥|~|≈)?\s*({_NUMBER})(?:\s*(?:-|to)\s*({_NUMBER}))?\s*(.*)", text)
+    if not found:
+        return None, "", "", unit
+    sign, value, suffix = found[1], parse_number(found[2], decimal), found[4]
+    own_unit = conversion(column, suffix) if suffix else unit
+    if value is None or own_unit is None:
+        return None, "", "", unit
+    if found[3]:
+        end = parse_number(found[3], decimal)
+        is_range = end is not None and not sign and (end >= value or value < 0)
+        return (
+            (value + end) / 2 if is_range and end is not None else None,
+            "range",
+            "took the middle",
+            own_unit,
+        )
+    if sign in ("<", "<=", "≤") and FIELDS[column].unit in ("wt%", "ppm", "%"):
+        return value, "below_limit", "took half the limit", own_unit
+    if sign:
+        return value, "approximate", "took the number", own_unit
+    return value, "unit_in_cell", f"read in {suffix.strip('()')}", own_unit

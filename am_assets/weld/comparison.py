@@ -1,0 +1,71 @@
+"""The study's recipe run over a group of targets: its table, its MLflow runs and its figures."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from am_assets.weld import plots, results, scoring, study
+from am_assets.weld.columns import GROUP_2
+
+
+@dataclass(frozen=True)
+class Comparison:
+    scores: pd.DataFrame
+    rounds: pd.DataFrame
+    figures: dict[str, Figure]
+
+    def runs(self) -> Iterator[tuple[str, dict[str, Any], dict[str, float]]]:
+        """The name, parameters and metrics of each candidate."""
+        for row in self.scores[self.scores["model"] != "served"].to_dict("records"):
+            params = {name: row[name] for name in ("target", "model", "protocol")} | json.loads(row["params"])
+            metrics = {name: row[name] for name in (*scoring.SCORES, "search_rmse", "self_training_gain_r2")}
+            yield f"{row['target']} {row['model']}", params, metrics
+
+
+def run(
+    welds: pd.DataFrame,
+    predictions: pd.DataFrame,
+    targets: list[str],
+    is_quick: bool,
+    seed: int,
+    say: Callable[[str], None] = str,
+) -> Comparison | None:
+    """On the served model's own folds: one for group 1, and all five for group 2, whose labels are few."""
+    welds, protocol = scoring.for_training(welds)
+    served, folds = results.wide(predictions, welds["weld_id"]), scoring.deal(welds["deposit"], seed)
+    is_sparse = targets[0] in GROUP_2
+    outer = [folds == fold for fold in range(scoring.FOLDS if is_sparse and not is_quick else 1)]
+    scores, rounds, chosen, values = [], [], [], {}
+    for target in targets:
+        say(target)
+        if not (candidates := study.compare(welds, target, outer, is_sparse, is_quick, seed)):
+            continue
+        scores.append(table := study.score_rows(welds, target, candidates, served[target].to_numpy()))
+        best = candidates[table["model"][table["is_chosen"]].iloc[0]]
+        chosen.append(
+            pd.DataFrame({"target": target, "measured": welds[target], "predicted": best.predicted})
+        )
+        rounds += [
+            {"target": target, "model": name, **one} for name, c in candidates.items() for one in c.rounds
+        ]
+        if made := {name: c.pseudo_labels for name, c in candidates.items() if len(c.pseudo_labels)}:
+            values[target] = {"measured": welds[target].dropna().to_numpy(), **made}
+    if not scores:
+        return None
+    table = pd.concat(scores).assign(protocol=protocol if len(outer) > 1 else f"{protocol}_one_fold")
+    figures = {
+        "comparison": plots.comparison(table),
+        "predicted_against_measured": plots.predicted_against_measured(pd.concat(chosen)),
+    }
+    if rounds:
+        figures |= {
+            "rounds": plots.self_training_rounds(pd.DataFrame(rounds)),
+            "distributions": plots.distributions(values),
+        }
+    return Comparison(table, pd.DataFrame(rounds), figures)
