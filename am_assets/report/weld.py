@@ -167,7 +167,7 @@ def _classes(job: Job) -> Section:
         f"{(wide >= 0.9).any(axis=1).sum():,} of {len(wide):,} welds are at least 90% likely to meet {scope}."
     )
     calls = validation[validation["profile"] == DEFAULT_PROFILE].drop(columns="profile")
-    blocks = [
+    blocks: list[Block] = [
         Text("These probabilities screen candidates. They certify nothing."),
         Rows("weld_validation", calls.round(2), "Held-out calls against the welds' own tests.", shown=14),
         Rows("weld_classes", wide.round(2).reset_index(), f"The probability of meeting {scope}.", shown=8),

@@ -128,7 +128,7 @@ def weld_models(job: Job, welds: Stored, weld_scores: Stored, weld_predictions: 
         for _, row in table.iterrows()
         for name in ("r2", "rmse", "coverage")
     }
-    params = {"welds": len(rows), "protocol": protocol, "seed": seed, **model.BLEND}
+    params = {"welds": len(rows), "protocol": protocol, "seed": seed}
     return table.assign(**job.log_model("weld", fitted.save, "am_assets.weld.predict", params, metrics))
 
 

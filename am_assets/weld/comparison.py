@@ -34,7 +34,7 @@ def run(
     targets: list[str],
     is_quick: bool,
     seed: int,
-    say: Callable[[str], None] = str,
+    say: Callable[[str], object] = str,
 ) -> Comparison | None:
     """On the served model's own folds: one for group 1, and all five for group 2, whose labels are few."""
     welds, protocol = scoring.for_training(welds)

@@ -22,7 +22,6 @@ from am_assets.weld.network import CURVE
 
 COVERAGE = 0.9
 MIN_DEPOSITS = 4  # with labels, for a target to be learnt
-BLEND = {"process": 0.5, "trees": 0.3, "networks": 0.2}
 CURVE_REPEATS, CURVE_BLOCKS = 3, 5  # in each repeat, each block of deposits is hidden from one network
 PROPERTY_NETWORKS = 6
 MODEL_FILE = "model.npz"
@@ -57,6 +56,7 @@ class Head:
 
     process: gaussian.GaussianProcess
     trees: forest.Forest
+    blend: np.ndarray  # the weights of process, trees and networks
     reach: np.ndarray  # of the interval, in units of the process's doubt
 
 
@@ -95,15 +95,11 @@ class WeldModel:
         outputs = self.curve.networks.predict(x[:, features.PHYSICAL])
         shared = (outputs.mean(axis=0) + self.networks.predict(x).mean(axis=0))[:, CURVE.stop :] / 2
         value, margin = np.full((2, len(x), len(DIRECT)), np.nan)
+        smooth = {target: head.process.predict(x) for target, head in self.heads.items()}
+        for_trees = _with_strength(x, {target: mean for target, (mean, _) in smooth.items()})
         for target, head in self.heads.items():
-            at = DIRECT.index(target)
-            mean, doubt = head.process.predict(x)
-            members = {
-                "process": mean,
-                "trees": head.trees.predict(x[:, features.PLAIN]),
-                "networks": shared[:, at],
-            }
-            value[:, at] = sum(weight * members[name] for name, weight in BLEND.items())
+            at, (mean, doubt) = DIRECT.index(target), smooth[target]
+            value[:, at] = head.blend @ [mean, head.trees.predict(for_trees), shared[:, at]]
             margin[:, at] = head.reach * doubt
         ends = (self.scaling.targets(value + side * margin) for side in (0, -1, 1))
         value, low, high = make_physical(*ends)
@@ -162,15 +158,6 @@ def fit(welds: pd.DataFrame, seed: int = 0) -> WeldModel:
         y.astype(np.float32), _IMPORTANCE, welds[TEMPERATURE].to_numpy(), energy, is_fixed_energy
     )
 
-    heads = {}
-    for target in (t for t in targets if t in DIRECT):
-        rows = labelled_rows(welds, target)
-        known = y[rows, DIRECT.index(target)]
-        process, errors, doubt = gaussian.fit(x[rows], known, deposit[rows], welds["source"].to_numpy()[rows])
-        # The kernel was tuned on these rows, so their held-out errors are a little small.
-        optimism = 1 + 2.5 / len(known) ** 0.5
-        trees = forest.fit(x[rows, features.PLAIN], known, seed)
-        heads[target] = Head(process, trees, np.array(optimism * _reach(errors, doubt)))
     sees_all = np.ones((PROPERTY_NETWORKS, len(x)), bool)
     return WeldModel(
         scaling,
@@ -178,8 +165,37 @@ def fit(welds: pd.DataFrame, seed: int = 0) -> WeldModel:
         network.fit(x, labels, sees_all, np.full(PROPERTY_NETWORKS, 0.25), seed),
         _fit_curves(x[:, features.PHYSICAL], labels, deposit, seed + 1),
         features.fill(welds).quantile(0.5, interpolation="lower").to_numpy(),
-        heads,
+        _fit_heads(x, y, deposit, welds["source"].to_numpy(), seed),
     )
+
+
+def _with_strength(x: np.ndarray, means: dict[str, np.ndarray]) -> np.ndarray:
+    """The trees' inputs. Ductility, hardness and the phases all follow strength, which is measured most often."""
+    strength, uts = (means.get(target, np.zeros(len(x))) for target in (YIELD, UTS))
+    return np.c_[x[:, features.PLAIN], strength, uts, strength - uts]
+
+
+def _fit_heads(
+    x: np.ndarray, y: np.ndarray, deposit: np.ndarray, source: np.ndarray, seed: int
+) -> dict[str, Head]:
+    labelled = {
+        t: (rows, own[rows]) for t, own in zip(DIRECT, y.T, strict=True) if (rows := np.isfinite(own)).any()
+    }
+    smooth = {
+        t: gaussian.fit(x[rows], known, deposit[rows], source[rows]) for t, (rows, known) in labelled.items()
+    }
+    for_trees = _with_strength(x, {t: smooth[t][0].predict(x)[0] for t in (YIELD, UTS) if t in smooth})
+    heads = {}
+    for target, (rows, known) in labelled.items():
+        process, errors, doubt = smooth[target]
+        # Few labels cannot settle the kernel's many scales: the process then counts for less, and
+        # its held-out errors, which the tuning has seen, understate new ones by more.
+        blend = np.array([0.5 * len(known) / (len(known) + 30), 0.3, 0.2])
+        reach = (1 + 1.7 / len(known) ** 0.5) * _reach(errors, doubt)
+        heads[target] = Head(
+            process, forest.fit(for_trees[rows], known, seed), blend / blend.sum(), np.array(reach)
+        )
+    return heads
 
 
 def _fit_scaling(x: np.ndarray, y: np.ndarray) -> tuple[Scaling, np.ndarray]:
@@ -248,5 +264,6 @@ def _fit_curves(x: np.ndarray, labels: network.Labels, deposit: np.ndarray, seed
         return [((truth - value)[rows], doubt[rows]) for truth, (value, doubt), rows in read]
 
     floors = np.array([np.median(np.abs(errors)) + 1 for errors, _ in held_out(ones)])
-    reach = np.array([_reach(errors, doubt) for errors, doubt in held_out(floors)])
+    # Three members that each saw four fifths of the data err a little more than all of them together.
+    reach = 0.95 * np.array([_reach(errors, doubt) for errors, doubt in held_out(floors)])
     return CurveHead(networks, floors, reach, np.array([temp.min(), temp.max()]))

@@ -78,7 +78,7 @@ def hold_out(
     folds: np.ndarray,
     seed: int = 0,
     explain: bool = False,
-    say: Callable[[str], None] = str,
+    say: Callable[[str], object] = str,
 ) -> HeldOut:
     forecasts, notes = [], []
     temp, energy = charpy_conditions(welds)

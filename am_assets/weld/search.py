@@ -112,7 +112,7 @@ def staged_predictions(fitted: Any, x: np.ndarray, sizes: Sequence[int]) -> Iter
         elif isinstance(fitted, XGBRegressor):
             yield fitted.predict(x, iteration_range=(0, size))
         elif isinstance(fitted, LGBMRegressor):
-            yield fitted.booster_.predict(x, num_iteration=size, num_threads=1)
+            yield np.asarray(fitted.booster_.predict(x, num_iteration=size, num_threads=1))
         else:
             yield next(islice(fitted.staged_predict(x), size - 1, None))
 
@@ -135,6 +135,6 @@ def search(algorithm: Algorithm, folds: Sequence[Fold], seed: int) -> tuple[Para
             kept = np.argsort(errors.min(axis=1), kind="stable")[: -(-len(candidates) // 3)]
             candidates, errors = [candidates[at] for at in kept], errors[kept]
         errors += [_squared_errors(algorithm, params, fold, seed) for params in candidates]
-    best, stage = np.unravel_index(errors.argmin(), errors.shape)
+    best, stage = divmod(int(errors.argmin()), errors.shape[1])
     size = {"n_estimators": algorithm.sizes[stage]} if algorithm.sizes else {}
     return candidates[best] | size, float(np.sqrt(errors.min() / sum(len(fold.test_y) for fold in folds)))

@@ -53,7 +53,7 @@ class WeldClass(Section):
         return self
 
 
-_SHIPPED = {
+_SHIPPED: dict[str, dict[str, Any]] = {
     "profiles": {
         name: dict(zip(Profile.model_fields, values, strict=True))
         for name, values in {

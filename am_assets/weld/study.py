@@ -114,7 +114,8 @@ def compare(
     algorithms: dict[str, Algorithm] = SPARSE if is_sparse else SUPERVISED
     steps = without_pca if is_sparse else with_pca
     is_labelled = labelled_rows(welds, target)
-    y, found = np.where(is_labelled, welds[target], np.nan), {}
+    y = np.where(is_labelled, welds[target], np.nan)
+    found: dict[str, Candidate] = {}
     for is_held_out in outer:
         allowed = scoring.training_rows(welds, is_held_out)
         train = _sample(welds, allowed if is_sparse else allowed & is_labelled, is_labelled)
