@@ -7,8 +7,9 @@ import numpy as np
 from am_assets.lake.errors import InputError
 from am_assets.shape.icp import ON_PLATE, RIGID, motion_columns, moved, refine
 from am_assets.shape.planes import Plane, fit_plane, spread, supporting_planes, without_isolated
+from am_assets.shape.points import kd_tree, sided, thinned
 from am_assets.shape.pose_search import Candidate, evened, is_upright, pose_gap, reach_of, search, table_under
-from am_assets.shape.surface import Surface, kd_tree, sided, thinned
+from am_assets.shape.surface import Surface
 
 LEAST_POINTS = 100
 SAMPLE_POINTS = 200_000

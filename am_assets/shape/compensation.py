@@ -7,7 +7,8 @@ from scipy import sparse
 from trimesh import Trimesh
 
 from am_assets.shape.meshes import as_mesh, as_solid
-from am_assets.shape.surface import BASE_FLATNESS_MM, Surface, dot
+from am_assets.shape.points import dot
+from am_assets.shape.surface import BASE_FLATNESS_MM, Surface
 
 EDGE_MM = 0.9
 MOST_NEW_VERTICES = 80_000

@@ -8,9 +8,10 @@ import pandas as pd
 from am_assets.shape.alignment import Alignment
 from am_assets.shape.clouds import Cloud
 from am_assets.shape.icp import moved
+from am_assets.shape.points import kd_tree, thinned
 from am_assets.shape.pose_search import reach_of
 from am_assets.shape.slicing import NORMAL, XYZ, fill_cells
-from am_assets.shape.surface import CHUNK_POINTS, Surface, kd_tree, signed_distances, thinned
+from am_assets.shape.surface import CHUNK_POINTS, Surface, signed_distances
 
 STRAY_NEIGHBOURS = 10
 IN_TOLERANCE_SHARE = 0.99

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from am_assets.shape.points import dot, kd_tree
 from am_assets.shape.slicing import NORMAL, XYZ, Slicing, slice_design
-from am_assets.shape.surface import Surface, dot, kd_tree
+from am_assets.shape.surface import Surface
 
 NEIGHBOURS = 32
 FINE_RADIUS_MM = 1.0

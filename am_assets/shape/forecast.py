@@ -13,8 +13,9 @@ from am_assets.shape.features import surface_features
 from am_assets.shape.measured import measured_at, smoothed
 from am_assets.shape.meshes import design_id
 from am_assets.shape.model import ShapeModel
+from am_assets.shape.points import sided
 from am_assets.shape.slicing import NORMAL, XYZ, Slicing, nearest_cells
-from am_assets.shape.surface import Surface, sided
+from am_assets.shape.surface import Surface
 
 
 @dataclass

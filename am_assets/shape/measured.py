@@ -5,8 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from am_assets.shape.points import kd_tree, sided
 from am_assets.shape.slicing import NORMAL, XYZ
-from am_assets.shape.surface import Surface, kd_tree, sided
+from am_assets.shape.surface import Surface
 
 SMOOTHING_MM = 0.5
 # A compensated print is nearer to the mesh that will be printed next, so it says more about it.

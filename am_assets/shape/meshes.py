@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import trimesh
-from manifold3d import Manifold, Mesh64, OpType
+from manifold3d import Manifold, ManifoldError, Mesh64, OpType
 from trimesh import Trimesh
 
 from am_assets.lake.errors import InputError
@@ -41,7 +41,7 @@ def _stated_triangles(path: Path) -> int:
         with path.open("rb") as file:
             head = file.read(84)
         count = int.from_bytes(head[80:], "little")
-        if size == 84 + 50 * count or (len(head) == 84 and head[83] < 9):  # text has no such byte
+        if size == 84 + 50 * count or (len(head) == 84 and b"\0" in head):  # text has no such byte
             if count <= MAX_TRIANGLES and size < 84 + 50 * count:
                 raise InputError(
                     f"{path}: cut short of the {count:,} triangles that it states. Copy it again."
@@ -121,7 +121,10 @@ def _tidied(body: Trimesh) -> Trimesh:
 
 def as_solid(mesh: Trimesh) -> Manifold:
     """Empty if the mesh is not closed."""
-    return Manifold(Mesh64(np.array(mesh.vertices, np.float64), np.array(mesh.faces, np.uint64)))
+    try:
+        return Manifold(Mesh64(np.array(mesh.vertices, np.float64), np.array(mesh.faces, np.uint64)))
+    except ManifoldError:
+        return Manifold()
 
 
 def as_mesh(solid: Manifold) -> Trimesh:

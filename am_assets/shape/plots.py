@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from am_assets.shape.points import thinned
 from am_assets.shape.slicing import XYZ
-from am_assets.shape.surface import thinned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from am_assets.shape.examples import model_inputs
-from am_assets.shape.surface import kd_tree, thinned
+from am_assets.shape.points import kd_tree, thinned
 
 # Two patches of surface are of one kind when these inputs, so weighted, lie within 1 of each other.
 WEIGHTS = {

@@ -9,8 +9,8 @@ import tomli_w
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 from scipy.spatial import KDTree
-from scipy.special import expit
 from scipy.spatial.transform import Rotation
+from scipy.special import expit
 from trimesh import PointCloud, Trimesh, transform_points
 from trimesh.sample import sample_surface
 

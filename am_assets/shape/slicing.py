@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from am_assets.shape.surface import Surface, kd_tree, sided, thinned
+from am_assets.shape.points import kd_tree, sided, thinned
+from am_assets.shape.surface import Surface
 
 XYZ = ["x", "y", "z"]
 NORMAL = ["normal_x", "normal_y", "normal_z"]

@@ -10,8 +10,9 @@ from trimesh import Trimesh
 from am_assets.lake.store import Stored
 from am_assets.shape.measured import average_scans
 from am_assets.shape.meshes import design_id
+from am_assets.shape.points import thinned
 from am_assets.shape.slicing import NORMAL, XYZ
-from am_assets.shape.surface import Surface, thinned
+from am_assets.shape.surface import Surface
 
 if TYPE_CHECKING:  # these bring in torch, which measuring a scan does not need
     from am_assets.shape.forecast import Forecast

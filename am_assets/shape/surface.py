@@ -2,37 +2,22 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import igl
 import numpy as np
-from scipy.spatial import KDTree
 from trimesh import Trimesh
+
+from am_assets.shape.points import dot, kd_tree, spatial_order, thinned
+from am_assets.shape.thin_walls import find_sheets, outward_sign
+
+if TYPE_CHECKING:
+    from am_assets.shape.bvh import BVH
 
 BASE_FLATNESS_MM = 1e-3
 THIN_WALL_MM = 2.0
 CHUNK_POINTS = 1_000_000
-
-
-def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("...i,...i->...", a, b)
-
-
-def robust_sd(values: np.ndarray) -> float:
-    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
-
-
-def thinned(count: int, most: int) -> np.ndarray:
-    """Indices of at most `most` items, in random order and the same on every run."""
-    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
-
-
-def sided(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    """Coordinates in which the two sides of a wall or an edge lie apart."""
-    return np.hstack([points, 1.5 * normals])
-
-
-def kd_tree(points: np.ndarray) -> KDTree:
-    return KDTree(points, balanced_tree=False, compact_nodes=False)
+LARGE_QUERY_POINTS = 300_000
 
 
 @dataclass
@@ -57,6 +42,12 @@ class Surface:
         self._tree.init(self.vertices, self.faces)
 
     @cached_property
+    def _large_tree(self) -> "BVH":
+        from am_assets.shape.bvh import BVH
+
+        return BVH(self.vertices[self.faces])
+
+    @cached_property
     def centre(self) -> np.ndarray:
         """The point on the build plate under the part's middle."""
         middle = self.mesh.center_mass if self.mesh.is_volume else self.mesh.centroid
@@ -79,8 +70,11 @@ class Surface:
     def closest(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The nearest surface points, their faces' normals, and the unsigned distances."""
         points = np.ascontiguousarray(points, dtype=np.float64)
-        squares, faces, feet = self._tree.squared_distance(self.vertices, self.faces, points)
-        return feet, self.face_normals[faces], np.sqrt(squares)
+        if len(points) >= LARGE_QUERY_POINTS:
+            squares, faces, feet = self._large_tree.nearest(points)
+        else:
+            squares, faces, feet = self._tree.squared_distance(self.vertices, self.faces, points)
+        return feet, self.face_normals.take(faces, 0), np.sqrt(squares)
 
     def nearest(self, points: np.ndarray) -> Match:
         """Signed distances to the nearest surface point; positive is outside."""
@@ -124,20 +118,24 @@ class Surface:
         thin, offsets = near[np.isfinite(offsets)], offsets[np.isfinite(offsets)]
         if not len(thin):
             return match
-        feet, normals = match.feet[thin], match.normals[thin]
-        agreement = 0.0 if scan_normals is None else np.mean(dot(scan_normals, match.normals) > 0) - 0.5
-        far_side = _is_on_far_sheet(points[thin], feet, normals, offsets)
-        if scan_normals is not None and _are_oriented(scan_normals[thin], normals, far_side, agreement):
-            far_side = dot(scan_normals[thin], normals) * (-1 if agreement < -0.3 else 1) < -0.5
-        moved = thin[far_side]
-        far_feet = feet[far_side] + offsets[far_side, None] * normals[far_side]
+        normals = match.normals[thin]
+        middles = match.feet[thin] + offsets[:, None] / 2 * normals
+        are_two, is_far = find_sheets(points[thin] - middles, middles, normals * np.sign(offsets)[:, None])
+        if scan_normals is not None:
+            sides = np.ones(len(points))
+            sides[thin] = are_two * np.where(is_far, -1, 1)
+            known = np.flatnonzero(sides)
+            if sign := outward_sign(points, scan_normals, known, sides[known, None] * match.normals[known]):
+                is_far = sign * dot(scan_normals[thin], normals) < -0.5
+        moved = thin[is_far]
+        far_feet = match.feet[moved] + offsets[is_far, None] * normals[is_far]
         match.feet[moved], match.normals[moved], _ = self.closest(far_feet)
         match.distances[moved] = dot(points[moved] - match.feet[moved], match.normals[moved])
         return match
 
     def _near_thin_walls(self, match: Match) -> np.ndarray:
         """Casting rays from a sample first spares a part without thin walls nearly all of them."""
-        probes = thinned(len(match.feet), 5000)
+        probes = np.sort(thinned(len(match.feet), 3000))
         thin = probes[np.isfinite(self.across(match.feet[probes], match.normals[probes]))]
         if not len(thin):
             return thin
@@ -146,48 +144,14 @@ class Surface:
         return np.flatnonzero(np.isfinite(gaps))
 
 
-def _is_on_far_sheet(
-    points: np.ndarray, feet: np.ndarray, normals: np.ndarray, offsets: np.ndarray
-) -> np.ndarray:
-    """Where both sides of a wall were scanned, the order of the two sheets of points says which is which."""
-    middles = feet + offsets[:, None] / 2 * normals
-    neighbours = kd_tree(middles).query(middles, k=range(1, min(24, len(points)) + 1))[1]
-    towards_far = normals * np.sign(offsets)[:, None]
-    lifts = points - middles
-    heights = np.column_stack([dot(lifts[column], towards_far) for column in neighbours.T])
-    split = np.quantile(heights, [0.05, 0.95], axis=1).mean(axis=0)[:, None]
-    is_far = heights > split
-    far_count = is_far.sum(axis=1)
-    far = (heights * is_far).sum(axis=1) / np.maximum(far_count, 1)
-    near = (heights * ~is_far).sum(axis=1) / np.maximum(heights.shape[1] - far_count, 1)
-    scatter = np.median(np.abs(heights - np.where(is_far, far[:, None], near[:, None])), axis=1)
-    are_two = (far - near > np.maximum(6 * scatter, 0.05)) & (far_count >= 3) & (far_count <= 21)
-    # One noisy sheet sometimes looks like two, but seldom to most of its neighbours too.
-    are_two = are_two[neighbours].mean(axis=1) > 0.6
-    return are_two & (dot(lifts, towards_far) > split[:, 0])
-
-
-def _are_oriented(
-    scan_normals: np.ndarray, normals: np.ndarray, far_side: np.ndarray, agreement: float
-) -> bool:
-    """Whether a scan's normals tell outside from inside: software often leaves their signs arbitrary."""
-    facing = dot(scan_normals, normals) * np.where(far_side, -1, 1)
-    return abs(agreement) > 0.3 or np.mean(facing > 0) > 0.8 or np.mean(facing < 0) > 0.95
-
-
-def spatial_order(points: np.ndarray) -> np.ndarray:
-    """An order in which neighbours in space follow each other, which suits the processor's cache."""
-    low, high = np.quantile(points[thinned(len(points), 2000)], [0.01, 0.99], axis=0)
-    boxes = np.clip((points - low) * (40 / np.maximum(high - low, 1e-9)), 0, 39).astype(np.uint16)
-    return np.argsort(boxes[:, 2] * 1600 + boxes[:, 1] * 40 + boxes[:, 0], kind="stable")
-
-
 def signed_distances(
     surface: Surface, points: np.ndarray, scan_normals: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each point's signed distance and the outward direction along which it is measured, in bounded memory."""
     distances, normals = np.empty(len(points), np.float32), np.empty((len(points), 3), np.float32)
-    for chunk in np.array_split(spatial_order(points), -(-len(points) // CHUNK_POINTS)):
-        match = surface.match(points[chunk], None if scan_normals is None else scan_normals[chunk])
-        distances[chunk], normals[chunk] = match.distances, match.normals
+    order, chunks = spatial_order(points), -(-len(points) // CHUNK_POINTS)
+    for first in range(chunks):
+        rows = order[first::chunks]  # each chunk covers the whole part, and so both sides of any wall
+        match = surface.match(points.take(rows, 0), None if scan_normals is None else scan_normals[rows])
+        distances[rows], normals[rows] = match.distances, match.normals
     return distances, normals

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from am_assets.shape.examples import OWN, Examples, Rings
 from am_assets.shape.model import Candidates
 from am_assets.shape.networks import LayerLSTM, RingNetwork
-from am_assets.shape.surface import robust_sd
+from am_assets.shape.points import robust_sd
 
 SEED = 0
 LSTM_STEPS = 400

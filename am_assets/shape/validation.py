@@ -56,14 +56,22 @@ def _split(patches: Patches, most: int) -> list[Patches]:
     return [frozenset(patch for patch in patches if patch[0] in hand) for hand in dealt]
 
 
-def blend_weights(predictions: np.ndarray, deviation: np.ndarray, fold: np.ndarray) -> np.ndarray:
-    """The best shares of the candidates, or the mean alone unless they beat it in most folds."""
+def blend_weights(
+    predictions: np.ndarray, deviation: np.ndarray, fold: np.ndarray, *, is_one_design: bool
+) -> np.ndarray:
+    """The best shares of the candidates, or the mean alone unless they beat it in most folds.
+
+    Sectors of one design mirror each other and share their print's quirks, so they are weak evidence.
+    There the blend must halve the mean's error in every fold.
+    """
     errors = predictions - deviation[:, None]
     errors /= max(np.abs(errors).mean(), 1e-9) * np.sqrt(len(errors))
-    weights = nnls(np.vstack([errors, np.full(len(CANDIDATES), 100.0)]), np.r_[np.zeros(len(errors)), 100])[0]
+    sum_to_one = np.full(len(CANDIDATES), 100.0)
+    weights = nnls(np.vstack([errors, sum_to_one]), np.append(np.zeros(len(errors)), 100))[0]
     weights /= weights.sum()
     blended, plain = (np.bincount(fold, error**2) for error in (errors @ weights, errors[:, 0]))
-    return weights if np.mean(blended < 0.95 * plain) > 0.5 else np.eye(len(CANDIDATES))[0]
+    is_better = np.all(blended < 0.5 * plain) if is_one_design else np.mean(blended < 0.95 * plain) > 0.5
+    return weights if is_better and fold.max() > 0 else np.eye(len(CANDIDATES))[0]
 
 
 def interval_coefficients(signs: np.ndarray, errors: np.ndarray) -> np.ndarray:
@@ -107,9 +115,7 @@ class Validation:
         )
         rows = Examples.join(held_out)
         fold = np.repeat(np.arange(len(folds)), [len(part) for part in held_out])
-        weights = np.eye(len(CANDIDATES))[0]
-        if len(folds) > 1:
-            weights = blend_weights(predictions, rows.deviation, fold)
+        weights = blend_weights(predictions, rows.deviation, fold, is_one_design=len(set(rows.design)) == 1)
         signs = difficulty(predictions, weights, rows.context[:, OWN])
         interval = interval_coefficients(signs, predictions @ weights - rows.deviation)
         trained = self.examples[_within(self.examples, patches)]

@@ -1,0 +1,41 @@
+"""Small operations on arrays of points."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+# Each of the numbers to 1023 with two zeros between its bits, for interleaving three of them.
+_SPREAD_BITS = sum((np.arange(1024, dtype=np.uint64) >> bit & 1) << 3 * bit for bit in range(10))
+
+
+def dot(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", a, b)
+
+
+def robust_sd(values: np.ndarray) -> float:
+    return 1.4826 * float(np.median(np.abs(values - np.median(values))))
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """Indices of at most `most` items, in random order and the same on every run."""
+    return np.random.default_rng(0).choice(count, min(count, most), replace=False)
+
+
+def sided(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Coordinates in which the two sides of a wall or an edge lie apart."""
+    return np.hstack([points, 1.5 * normals])
+
+
+def kd_tree(points: np.ndarray) -> KDTree:
+    return KDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def spatial_order(points: np.ndarray) -> np.ndarray:
+    """Morton order, in which neighbours in space mostly follow each other."""
+    low, high = np.quantile(points[:: len(points) // 2000 + 1], [0.01, 0.99], axis=0)
+    margin = 0.1 * max((high - low).max(), 1e-9)
+    keys = np.arange(len(points), dtype=np.uint64)  # sorting numbers is quicker than finding their order
+    for axis in range(3):
+        boxes = ((points[:, axis] - (low[axis] - margin)) * (1024 / (12 * margin))).astype(np.int64)
+        keys |= np.take(np.left_shift(_SPREAD_BITS, 32 + axis), boxes, mode="clip")
+    keys.sort()
+    return keys.astype(np.uint32)

@@ -1,0 +1,53 @@
+"""Which side of a thin wall, or slot, a scanned point belongs to. The nearest side may be the wrong one."""
+
+import numpy as np
+
+from am_assets.shape.points import dot, kd_tree, thinned
+
+NEIGHBOURS = 40
+MOST_PROBES = 30_000
+
+
+def find_sheets(
+    lifts: np.ndarray, middles: np.ndarray, towards_far: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether both sides were scanned at each point, and whether it is then on the farther sheet of points.
+
+    `middles` are the points' places on the wall's middle surface, and `lifts` lead from there to the points.
+    """
+    probes = thinned(len(middles), MOST_PROBES)
+    near = kd_tree(middles).query(middles[probes], k=range(1, min(NEIGHBOURS, len(middles)) + 1))[1]
+    heights = dot(lifts[near], towards_far[probes, None])
+    split = np.quantile(heights, [0.05, 0.95], axis=1).mean(axis=0)
+    is_far = heights > split[:, None]
+    far_count, near_count = is_far.sum(axis=1), (~is_far).sum(axis=1)
+    far_mean = (heights * is_far).sum(axis=1) / np.maximum(far_count, 1)
+    near_mean = (heights * ~is_far).sum(axis=1) / np.maximum(near_count, 1)
+    scatter = np.abs(heights - np.where(is_far, far_mean[:, None], near_mean[:, None])).mean(axis=1)
+    are_two = (far_mean - near_mean > np.maximum(5.2 * scatter, 0.05)) & (
+        np.minimum(far_count, near_count) >= 3
+    )
+
+    # One noisy sheet sometimes looks like two, but seldom to most of its neighbours too.
+    tree = kd_tree(middles[probes])
+    are_two = are_two[tree.query(middles[probes], k=range(1, near.shape[1] + 1))[1]].mean(axis=1) > 0.7
+    own = tree.query(middles)[1]
+    past_split = lifts - (split[:, None] * towards_far[probes])[own]
+    return are_two[own], are_two[own] & (dot(past_split, towards_far) > 0)
+
+
+def outward_sign(
+    points: np.ndarray, scan_normals: np.ndarray, known: np.ndarray, known_normals: np.ndarray
+) -> int:
+    """1 if a scan's normals point outward, -1 if inward, and 0 if their signs are arbitrary, as is common.
+
+    `known` are the rows whose side is not in doubt.
+    """
+    facing = dot(scan_normals[known], known_normals)
+    facing = facing[np.abs(facing) > 0.7]
+    if len(facing) >= 50:
+        agreement = np.sign(facing).mean()
+        return int(np.sign(agreement)) if abs(agreement) > 0.8 else 0
+    some = thinned(len(points), 2000)
+    beside = kd_tree(points).query(points[some], k=[min(2, len(points))])[1][:, 0]
+    return int(np.mean(dot(scan_normals[some], scan_normals[beside]) > 0) > 0.9)
