@@ -2,8 +2,8 @@
 
 python -m benchmarks.weld_accuracy DATA_FOLDER [--recipe]
 
-DATA_FOLDER holds weld/welddb.data and weld/folds.csv. `--recipe` adds the study's recipe, searched anew in each
-fold of the first split, which takes about 10 CPU minutes more.
+DATA_FOLDER holds weld/welddb.data and weld/folds.csv. `--recipe` adds the study's recipe, searched anew in
+each fold of the first split, which takes about 10 CPU minutes more.
 """
 
 import argparse

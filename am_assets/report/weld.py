@@ -66,7 +66,8 @@ def _accuracy(job: Job) -> Section:
     finding = f"The model predicts {len(skilled)} of {len(served)} properties better than their mean."
     if len(scored := skilled.dropna(subset="r2")):
         first = FIELDS[scored["target"].iloc[0]]
-        finding += f" {first.title} is typically within {scored['mae'].iloc[0]:.3g} {first.unit} on welds it has not seen."
+        error = f"{scored['mae'].iloc[0]:.3g} {first.unit}"
+        finding += f" {first.title} is off by {error} on average, for welds that it has not seen."
     others = served[~served["has_skill"]]
     by_source = scores[(scores["model"] == "served") & (scores["protocol"] == "source")].set_index("target")
     shown = served[served["is_predicted"]]
@@ -83,7 +84,7 @@ def _accuracy(job: Job) -> Section:
     )
     blocks: list[Block] = [
         Text(
-            "Every score is for welds that the model did not see, with all rows of a deposit held out together. "
+            "Every score is for welds that the model did not see: whole deposits are held out. "
             "The 'new lab' columns hold out whole sources: expect those for another shop's welds."
         ),
         *(
@@ -131,11 +132,9 @@ def _quality(job: Job) -> Section:
     if own.empty:
         return Section("Quality index", "None of the properties in the quality index is known.", "unknown")
     low, middle, high = own["wqi"].quantile([0.05, 0.5, 0.95])
-    finding = f"The median {DEFAULT_PROFILE} index is {middle:.2f}; nine welds in ten lie from {low:.2f} to {high:.2f}."
+    finding = f"The median {DEFAULT_PROFILE} index is {middle:.2f}; 90% lie from {low:.2f} to {high:.2f}."
     blocks: list[Block] = [
-        Text(
-            "Each component is on a fixed physical scale from 0 to 1, so an index does not depend on the other welds."
-        ),
+        Text("Each component is on a fixed physical scale from 0 to 1, whatever the other welds are."),
         *_stored_pictures(
             job, "wqi_scores", {"quality_index": "The index of all welds, under each profile."}
         ),
@@ -183,7 +182,7 @@ def _study(job: Job) -> list[Section]:
     )
     if not len(ratio := (served / chosen).dropna()):
         return []
-    finding = f"The served model has less error than the study's recipe on {(ratio < 1).sum()} of {len(ratio)} properties."
+    finding = f"The served model beats the study's recipe on {(ratio < 1).sum()} of {len(ratio)} properties."
     if len(gain := sparse["self_training_gain_r2"].dropna()):
         finding += f" Self-training changed R² by a median of {gain.median():+.3f}."
     blocks: list[Block] = [

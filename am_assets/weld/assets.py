@@ -73,8 +73,8 @@ def weld_predictions(job: Job, welds: Stored) -> tuple[DataFrame, DataFrame]:
     rows, _ = scoring.for_training(welds.frame())
     if not model.learnable(rows):
         raise InputError(
-            f"{', '.join(rows['file'].unique())}: no property is measured on {model.MIN_DEPOSITS} different welds, so "
-            "there is nothing to learn. Add measured welds; for planned ones use `am predict welds`."
+            f"{', '.join(rows['file'].unique())}: no property is measured on {model.MIN_DEPOSITS} "
+            "different welds, so there is nothing to learn. For planned welds use `am predict welds`."
         )
     folds = scoring.deal(rows["deposit"], seed := _setting(job, "seed"))
     held_out = scoring.hold_out(rows, folds, seed, explain=True, say=job.progress)
@@ -159,7 +159,7 @@ def weld_classes(job: Job, welds: Stored, weld_predictions: Stored, weld_curves:
 
 @table_asset(tables.WELD_VALIDATION, per=PER_LAKE)
 def weld_validation(welds: Stored, weld_classes: Stored, wqi_scores: Stored) -> DataFrame:
-    """How often the class calls are right, and how well the predicted index ranks welds against the limits."""
+    """How often the class calls are right, and how well the predicted index ranks the welds."""
     from am_assets.weld import results
 
     return results.validation_rows(welds.frame(), weld_classes.frame(), wqi_scores.frame())

@@ -72,7 +72,7 @@ def read_quantity(column: str, text: str, decimal: str | None = ".", unit: Conve
         return Cell(
             None, "implausible", f"not reported: outside {field.low:g} to {field.high:g} {field.unit}"
         )
-    if column in _IMPURITIES and value > MAX_IMPURITY_PCT:
+    if column in _IMPURITIES and value > 2 * MAX_IMPURITY_PCT:
         # Dropping it would make the dirtiest weld look like a clean one.
         return Cell(value, "implausible", f"kept, but models take it as {MAX_IMPURITY_PCT} wt%")
     return Cell(value, issue, action)

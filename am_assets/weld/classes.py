@@ -23,7 +23,7 @@ def _limits(limits: WeldClass) -> dict[str, tuple[float, float]]:
 
 
 def probabilities(forecast: Forecast, limits: WeldClass) -> pd.DataFrame:
-    """Of meeting all limits, the tensile ones and the Charpy one. NaN if a limited target is not predicted."""
+    """Of meeting all limits, the tensile ones and the Charpy one. NaN where a target is unknown."""
     ranges = _limits(limits)
     known = uncertainty.estimates(forecast) | {ENERGY: forecast.curves.read_energy(limits.charpy_temp_c)}
     tensile = [target for target in ranges if target != ENERGY]

@@ -52,32 +52,69 @@ _PROCESS = (
     Field("interpass_temp_c", "Interpass temperature", "°C", -30, 600, "interpass, ipt"),
     Field("weld_type", "Weld type", spellings="type of weld, type, process, weld process, welding process"),
     Field("pwht_temp_c", "PWHT temperature", "°C", 0, 1300, "pwht"),
-    Field("pwht_time_h", "PWHT time", "h", 0, 10_000, "pwht duration, pwht hold time"),
+    Field("pwht_time_h", "PWHT time", "h", 0, 10_000, "pwht duration, pwht hold time, pwht h, pwht hours"),
 )
 _TARGETS = (
-    Field("yield_strength_mpa", "Yield strength", "MPa", 120, 2000, "yield, ys, re, reh, rel, rp0.2, yield stress"),
+    Field(
+        "yield_strength_mpa",
+        "Yield strength",
+        "MPa",
+        120,
+        2000,
+        "yield, ys, re, reh, rel, rp0.2, yield stress",
+    ),
     Field("uts_mpa", "UTS", "MPa", 200, 2500, "ultimate tensile strength, tensile strength, tensile, ts, rm"),
     Field("elongation_pct", "Elongation", "%", 1, 80, "el, elong, a5"),
     Field("reduction_area_pct", "Reduction of area", "%", 1, 100, "ra, roa, z, reduction in area"),
-    Field("charpy_temp_c", "Charpy temperature", "°C", -200, 300, "test temp, impact temp, cvn temp, charpy test temp"),
-    Field("charpy_energy_j", "Charpy energy", "J", 0, 500,
-          "charpy, cvn, kv, impact energy, cvn energy, charpy toughness, charpy impact, charpy impact toughness, "
-          "charpy impact energy"),
+    Field(
+        "charpy_temp_c",
+        "Charpy temperature",
+        "°C",
+        -200,
+        300,
+        "test temp, impact temp, cvn temp, charpy test temp",
+    ),
+    Field(
+        "charpy_energy_j",
+        "Charpy energy",
+        "J",
+        0,
+        500,
+        "charpy, cvn, kv, impact energy, cvn energy, charpy toughness, charpy impact, "
+        "charpy impact toughness, charpy impact energy",
+    ),
     Field("hardness_hv", "Hardness", "HV", 80, 1000, "hv, hv5, hv10, hv30, vickers hardness"),
-    Field("fatt_c", "FATT", "°C", -200, 300, "50 fatt, fatt 50"),
+    Field("fatt_c", "FATT", "°C", -200, 300, "50 fatt, fatt 50, 50% fatt, fatt 50%"),
     Field("primary_ferrite_pct", "Primary ferrite", "%", 0, 100, "pf, primary ferrite in microstructure"),
-    Field("second_phase_ferrite_pct", "Ferrite with second phase", "%", 0, 100, "fs, ferrite second phase, ferrite 2nd phase"),
+    Field(
+        "second_phase_ferrite_pct",
+        "Ferrite with second phase",
+        "%",
+        0,
+        100,
+        "fs, ferrite second phase, ferrite 2nd phase",
+    ),
     Field("acicular_ferrite_pct", "Acicular ferrite", "%", 0, 100, "af"),
     Field("martensite_pct", "Martensite", "%", 0, 100),
-    Field("ferrite_carbide_pct", "Ferrite with carbide", "%", 0, 100,
-          "fc, ferrite with carbide aggregate, ferrite with carbide aggreagate, ferrite carbide aggregate"),
-)  # fmt: skip
+    Field(
+        "ferrite_carbide_pct",
+        "Ferrite with carbide",
+        "%",
+        0,
+        100,
+        "fc, ferrite with carbide aggregate, ferrite with carbide aggreagate, ferrite carbide aggregate",
+    ),
+)
 _NAMES = (
-    Field("label", "The file's own id", spellings="weld id, id, weld, name, sample, sample id, specimen, weld no"),
+    Field(
+        "label",
+        "The file's own id",
+        spellings="weld id, id, weld, name, sample, sample id, specimen, weld no",
+    ),
     Field("source", "Source", spellings="lab, laboratory"),
     Field("charpy_kind", "Charpy kind"),
     Field("is_good", "Is good", spellings="good"),
-)  # fmt: skip
+)
 
 FIELDS = {field.name: field for field in (*_COMPOSITION, *_PROCESS, *_TARGETS, *_NAMES)}
 MAP_LAYOUT = list(FIELDS)[:44]
@@ -93,7 +130,7 @@ GROUP_2 = [HARDNESS, FATT, *PHASES]
 TARGETS = GROUP_1 + GROUP_2
 DIRECT = [target for target in TARGETS if target not in (ENERGY, TEMPERATURE)]  # not read off a curve
 
-MAX_IMPURITY_PCT = 0.05  # of sulphur or phosphorus: more than any consumable is sold with
+MAX_IMPURITY_PCT = 0.05  # of sulphur or phosphorus; the models take any more as this much
 
 # The Charpy kind in which each half of the pair is the measured one.
 MEASURED_KIND = {ENERGY: "fixed_temperature", TEMPERATURE: "fixed_energy"}

@@ -1,7 +1,7 @@
 """A weld's inputs as numbers for the served model. Nothing here is learnt from data.
 
-Each feature is divided by a fixed, metallurgically large step, so that distances between welds mean the same in
-any table.
+Each feature is divided by a fixed, metallurgically large step, so that distances between welds mean
+the same in any table.
 """
 
 from __future__ import annotations
@@ -16,12 +16,12 @@ GAS_SHIELDED = ("GMA", "NGGMA", "GTA")
 
 # What stands in for a value that is not reported: a residual level, or an ordinary setting.
 TYPICAL = {
-    "carbon_pct": 0.07, "silicon_pct": 0.35, "manganese_pct": 1.2, "sulphur_pct": 0.008, "phosphorus_pct": 0.01,
-    "nickel_pct": 0.03, "chromium_pct": 0.03, "molybdenum_pct": 0.005, "vanadium_pct": 0.005, "copper_pct": 0.03,
-    "cobalt_pct": 0, "tungsten_pct": 0, "oxygen_ppm": 420, "titanium_ppm": 40, "nitrogen_ppm": 80,
-    "aluminium_ppm": 20, "boron_ppm": 2, "niobium_ppm": 10, "tin_ppm": 40, "arsenic_ppm": 40, "antimony_ppm": 10,
-    "current_a": 170, "voltage_v": 21, "heat_input_kj_mm": 1.5, "interpass_temp_c": 200, "pwht_temp_c": 0,
-    "pwht_time_h": 2,
+    "carbon_pct": 0.07, "silicon_pct": 0.35, "manganese_pct": 1.2, "sulphur_pct": 0.008,
+    "phosphorus_pct": 0.01, "nickel_pct": 0.03, "chromium_pct": 0.03, "molybdenum_pct": 0.005,
+    "vanadium_pct": 0.005, "copper_pct": 0.03, "cobalt_pct": 0, "tungsten_pct": 0, "oxygen_ppm": 420,
+    "titanium_ppm": 40, "nitrogen_ppm": 80, "aluminium_ppm": 20, "boron_ppm": 2, "niobium_ppm": 10,
+    "tin_ppm": 40, "arsenic_ppm": 40, "antimony_ppm": 10, "current_a": 170, "voltage_v": 21,
+    "heat_input_kj_mm": 1.5, "interpass_temp_c": 200, "pwht_temp_c": 0, "pwht_time_h": 2,
 }  # fmt: skip
 _TYPICAL_BY_PROCESS = {
     "oxygen_ppm": dict.fromkeys(SUBMERGED, 320) | {"FCA": 700, "GMA": 300, "NGGMA": 300, "GTA": 60},
@@ -30,9 +30,9 @@ _TYPICAL_BY_PROCESS = {
 }
 # Which of these a lab reports tells labs apart, and with them specimen sizes and test practice.
 _OPTIONAL = [
-    "nickel_pct", "chromium_pct", "molybdenum_pct", "vanadium_pct", "copper_pct", "oxygen_ppm", "titanium_ppm",
-    "nitrogen_ppm", "aluminium_ppm", "boron_ppm", "niobium_ppm", "tin_ppm", "current_a", "pwht_temp_c",
-    "current_type",
+    "nickel_pct", "chromium_pct", "molybdenum_pct", "vanadium_pct", "copper_pct", "oxygen_ppm",
+    "titanium_ppm", "nitrogen_ppm", "aluminium_ppm", "boron_ppm", "niobium_ppm", "tin_ppm", "current_a",
+    "pwht_temp_c", "current_type",
 ]  # fmt: skip
 
 # The features come in this order, so each learner takes a leading slice.

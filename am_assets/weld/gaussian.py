@@ -1,8 +1,8 @@
 """A Gaussian process for one target, in which each source has its own noise level.
 
-The kernel is Matérn 3/2 plus linear, both with a scale for each feature, plus an effect shared by a deposit's rows.
-Past `EXPERT_ROWS` rows the space is halved again and again, and each part gets an exact process with the same
-kernel, so time and memory grow in proportion to the rows.
+The kernel is Matérn 3/2 plus linear, both with a scale for each feature, plus an effect shared by a
+deposit's rows. Past `EXPERT_ROWS` rows the space is halved again and again, and each part gets an exact
+process with the same kernel, so time and memory grow in proportion to the rows.
 """
 
 from __future__ import annotations
@@ -128,7 +128,7 @@ class _Likelihood:
 
 
 def _prior(features: int, sources: int) -> tuple[np.ndarray, np.ndarray]:
-    """Means and spreads for: stretches, linear variances, amplitude, deposit effect, noise, sources' levels."""
+    """Means and spreads: stretches, linear variances, amplitude, deposit effect, noise, sources."""
     counts = [features, features, 1, 1, 1, sources]
     return np.repeat([-2.3, -4.5, -0.5, -4, -3, 0], counts), np.repeat([0.6, 1.5, 1.5, 1.5, 1.5, 0.7], counts)
 

@@ -18,8 +18,7 @@ def _units(*groups: tuple[str, float], **offset: Conversion) -> dict[str, Conver
 
 
 _PERCENT = "pct wtpct wt weightpct masspct pctwt pctbyweight pctbymass"
-_PPM = "ppm ppmw wtppm ppmwt ppmbyweight partspermillion partspermillionbyweight mgkg"
-_FAHRENHEIT = (5 / 9, -160 / 9)
+_PPM = "ppm ppmw wtppm ppmwt ppmbyweight partsmillion partsmillionbyweight mgkg"
 UNITS = {
     "wt%": _units((_PERCENT, 1), (_PPM, 1e-4)),
     "ppm": _units((_PERCENT, 1e4), (_PPM, 1)),
@@ -27,16 +26,23 @@ UNITS = {
     "A": _units(("a amp amps", 1), ("ka", 1000)),
     "V": _units(("v volt volts", 1)),
     "kJ/mm": _units(
-        ("kjmm kjmm1 mjm", 1), ("kjcm", 0.1), ("jmm kjm", 1e-3), ("jcm", 1e-4),
-        ("kjin kjinch", 1 / 25.4), ("jin", 1 / 25_400),
+        ("kjmm kjmm1 mjm", 1),
+        ("kjcm", 0.1),
+        ("jmm kjm", 1e-3),
+        ("jcm", 1e-4),
+        ("kjin kjinch", 1 / 25.4),
+        ("jin", 1 / 25_400),
     ),
-    "°C": _units(("c degc oc celsius", 1), f=_FAHRENHEIT, degf=_FAHRENHEIT, fahrenheit=_FAHRENHEIT, k=(1, -273.15)),
+    "°C": _units(("c degc oc celsius degreesc", 1), k=(1, -273.15))
+    | dict.fromkeys(("f", "degf", "of", "fahrenheit", "degreesf"), (5 / 9, -160 / 9)),
     "h": _units(("h hr hrs hour hours", 1), ("min mins minutes", 1 / 60), ("s sec", 1 / 3600)),
-    "MPa": _units(("mpa nmm2", 1), ("gpa", 1000), ("ksi", 6.894757), ("psi", 0.006894757), ("kgfmm2", 9.80665)),
+    "MPa": _units(
+        ("mpa nmm2", 1), ("gpa", 1000), ("ksi", 6.894757), ("psi", 0.006894757), ("kgfmm2", 9.80665)
+    ),
     "J": _units(("j joule joules", 1), ("ftlb ftlbf ftlbs", 1.355818), ("kgfm", 9.80665)),
     "HV": _units(("hv hv1 hv5 hv10 hv30 kgmm2 kgfmm2 vickers", 1)),
     "": {},
-}  # fmt: skip
+}
 
 _SHORT_FORMS = {
     r"%|per ?cent": " pct ",

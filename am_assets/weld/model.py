@@ -1,8 +1,8 @@
 """The served model: one fixed design, described in docs/weld-methods.md.
 
-A direct target is a weighted mean of a Gaussian process, extra trees and networks shared by all targets. The Charpy
-pair is read off the mean of the networks' transition curves. Intervals are calibrated on deposits that the
-predicting part did not see.
+A direct target is a weighted mean of a Gaussian process, extra trees and networks shared by all targets.
+The Charpy pair is read off the mean of the networks' transition curves. Intervals are calibrated on deposits
+that the predicting part did not see.
 """
 
 from __future__ import annotations
@@ -170,7 +170,7 @@ def fit(welds: pd.DataFrame, seed: int = 0) -> WeldModel:
 
 
 def _with_strength(x: np.ndarray, means: dict[str, np.ndarray]) -> np.ndarray:
-    """The trees' inputs. Ductility, hardness and the phases all follow strength, which is measured most often."""
+    """The trees' inputs. Ductility, hardness and the phases follow strength, which has most labels."""
     strength, uts = (means.get(target, np.zeros(len(x))) for target in (YIELD, UTS))
     return np.c_[x[:, features.PLAIN], strength, uts, strength - uts]
 

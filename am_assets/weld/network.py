@@ -38,7 +38,7 @@ class Networks:
     linear: np.ndarray  # straight from inputs to outputs
 
     def predict(self, x: np.ndarray) -> np.ndarray:
-        """Members × rows × outputs. In double precision, so that a row's result does not hang on its batch."""
+        """Members × rows × outputs. In double precision, so that a row's batch does not matter."""
         return np.concatenate([self.forward(part)[0] for part in np.split(x, range(64, len(x), 64))], axis=1)
 
     def forward(self, x: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -36,9 +36,9 @@ def predict_welds(
 ) -> pd.DataFrame:
     """One row for each row of `table`, in order: properties with 90% intervals, quality index and classes.
 
-    `table` is a CSV, Excel or MAP file, or a DataFrame with the same headers. Its own target columns are never read.
-    The Charpy energy is given at `charpy_temp` (°C), and the temperature for `charpy_energy` (J). What a user should
-    know about the result is logged as warnings on the `am_assets` logger. docs/weld.md lists the columns.
+    `table` is a CSV, Excel or MAP file, or a DataFrame with the same headers. Its own target columns are
+    never read. The Charpy energy is given at `charpy_temp` (°C), and the temperature for `charpy_energy` (J).
+    Caveats are logged as warnings on the `am_assets` logger. docs/weld.md lists the columns.
     """
     if not charpy.GRID_C[0] <= charpy_temp <= charpy.GRID_C[-1]:
         raise InputError(f"The Charpy temperature {charpy_temp:g} is not between -200 and 200 °C.")
@@ -120,9 +120,9 @@ def _read(table: Path | pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         return reader.clean(reader.read_raw(Path(table), _NOT_READ, reader.MAX_PREDICTED_ROWS))
     with tempfile.TemporaryDirectory() as folder:
         # Through the one reader, so that headers, units and cells mean what they mean in a file.
-        table.to_csv(Path(folder, "table"), index=False, na_rep="N")
+        table.to_csv(Path(folder, "table"), index=table.index.name is not None, na_rep="n/a")
         welds, issues = _read(Path(folder, "table"))
-    return welds.assign(label=welds["label"].mask(welds["label"] == "N")), issues
+    return welds.assign(label=welds["label"].mask(welds["label"] == "n/a")), issues
 
 
 def _settings(lake: Lake) -> WeldSettings:
@@ -152,13 +152,13 @@ def _notes(result: pd.DataFrame, served: pd.DataFrame, model: WeldModel, temp: f
     if len(outside := result[result["is_out_of_range"]]):
         first = outside.iloc[0]
         notes.append(
-            f"{len(outside):,} of {len(result):,} welds are unlike the training data, and may be further off than "
-            f"their intervals say. For {first['weld_id']}, {first['out_of_range_reason']}."
+            f"{len(outside):,} of {len(result):,} welds are unlike the training data, and may be further "
+            f"off than their intervals say. For {first['weld_id']}, {first['out_of_range_reason']}."
         )
     low, high = model.curve.tested_c
     if temp < low or temp > high:
         notes.append(
-            f"The training welds were tested at {low:g} to {high:g} °C, so the energy at {temp:g} °C is a guess."
+            f"Training welds were tested at {low:g} to {high:g} °C, so the energy at {temp:g} °C is a guess."
         )
     if never := (result[TEMPERATURE] >= charpy.GRID_C[-1]).sum():
         notes.append(f"{never:,} welds never reach that Charpy energy; their temperature is given as 200 °C.")

@@ -86,7 +86,7 @@ def _known(forecast: Forecast, temp: float, measured: pd.DataFrame | None) -> di
         (ENERGY, charpy.energy_at(moved, temp), temp),
         (TEMPERATURE, transition, transition),
     ):
-        values, margins = (array.copy() for array in known[half])
+        values, margins = (array.astype(float) for array in known[half])
         values[rows] = value
         margins[rows] *= np.minimum(np.abs(at - tested_c) / 60, 1)  # a test says less the further away it was
         known[half] = values, margins

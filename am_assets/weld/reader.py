@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from am_assets.lake.errors import InputError
-from am_assets.lake.sheets import AmbiguousNumber, Sheet, read_sheet
-from am_assets.weld.cells import UNUSABLE, Cell, read_choice, read_quantity
+from am_assets.lake.sheets import AmbiguousNumber, Sheet, is_blank, read_sheet
+from am_assets.weld.cells import Cell, read_choice, read_quantity
 from am_assets.weld.columns import (
     CHOICES,
     COMPOSITION,
@@ -32,6 +32,12 @@ from am_assets.weld.headers import SAME, is_column, read_heading
 MAX_TRAINING_ROWS = 100_000
 MAX_PREDICTED_ROWS = 500_000
 ISSUE_COLUMNS = ["file", "line", "column_name", "text", "issue", "action", "value"]
+_WORTH_A_LOOK = {
+    "implausible": "implausible",
+    "unreadable": "unreadable",
+    "wrong_unit": "in another unit",
+    "inconsistent": "at odds with the row",
+}
 
 Headers = dict[str, str]  # column -> the file's header for it
 
@@ -107,7 +113,11 @@ def clean(raw: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         welds.loc[welds[ENERGY].notna() & welds[TEMPERATURE].isna(), TEMPERATURE] = heading.test_temp_c
     if welds[NUMERIC_INPUTS].isna().all(axis=None):
         raise InputError(f"{file}: no composition or process value could be read. Check the header row.")
-    welds["is_good"] = welds["is_good"].map({"true": True, "false": False}).astype("boolean")
+    verdicts = raw["is_good"].str.lower()
+    is_unreported = (verdicts == "n") & ~(verdicts == "y").any()  # N is "no" only beside Y
+    welds["is_good"] = (
+        welds["is_good"].map({"true": True, "false": False}).astype("boolean").mask(is_unreported)
+    )
     _fill_source_and_kind(welds, is_map=layout["headers"] is None)
     logs.append(_log_rows(welds))
     issues = pd.concat(logs).assign(file=file).sort_values("line", kind="stable", ignore_index=True)
@@ -137,8 +147,8 @@ def _clean_column(
     if name not in CHOICES and len(lost) >= 20 and len(lost) > np.isfinite(values).sum():
         field, first = FIELDS[name], lost.iloc[0]
         raise InputError(
-            f"{raw['file'][0]}: most of column '{header}' is not {field.low:g} to {field.high:g} {field.unit} "
-            f"(line {first['line']}: '{first['text']}'). If it is in another unit, put that in the header."
+            f"{raw['file'][0]}: most of column '{header}' is not {field.low:g} to {field.high:g} "
+            f"{field.unit} (line {first['line']}: '{first['text']}'). Put its unit in the header."
         )
     return pd.Series(values, dtype=values.dtype), log
 
@@ -169,7 +179,7 @@ def _fill_source_and_kind(welds: pd.DataFrame, is_map: bool) -> None:
     if is_map:
         welds["source"] = welds["label"].fillna("").map(map_source)
         kind[welds.groupby("source")[ENERGY].transform("nunique") <= 3] = "fixed_energy"
-    welds["source"] = welds["source"].fillna(welds["file"])
+    welds["source"] = welds["source"].mask(welds["source"].fillna("").map(is_blank), welds["file"])
     has_pair = welds[ENERGY].notna() & welds[TEMPERATURE].notna()
     welds["charpy_kind"] = welds["charpy_kind"].fillna(kind).where(has_pair, None)
 
@@ -188,12 +198,10 @@ def describe_issues(issues: pd.DataFrame) -> list[str]:
     for file, log in issues.groupby("file"):
         if unknown := list(log["text"][log["issue"] == "unknown_column"]):
             notes.append(f"{file}: unknown columns are not used: {', '.join(unknown)}.")
-        for issue, cells in log[log["issue"].isin([*UNUSABLE, "wrong_unit", "inconsistent"])].groupby(
-            "issue"
-        ):
+        for issue, cells in log[log["issue"].isin(_WORTH_A_LOOK)].groupby("issue"):
             first = cells.iloc[0]
             notes.append(
-                f"{file}: {len(cells)} cell(s) {str(issue).replace('_', ' ').replace('wrong', 'in another')}, such as "
+                f"{file}: {len(cells)} cell(s) {_WORTH_A_LOOK[str(issue)]}, such as "
                 f"'{first['text']}' for {first['column_name']} on line {first['line']} ({first['action']})."
             )
     return notes

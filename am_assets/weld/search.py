@@ -1,7 +1,7 @@
 """The study's nine algorithms and a cheap 5-fold grid search over each.
 
-Three things save time: a fold is preprocessed once for all candidates, one fit of an ensemble is scored at several
-sizes, and after two folds only the best third of a large grid goes on.
+Three things save time: a fold is preprocessed once for all candidates, one fit of an ensemble is scored at
+several sizes, and after two folds only the best third of a large grid goes on.
 """
 
 from __future__ import annotations

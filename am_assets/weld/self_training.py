@@ -24,9 +24,9 @@ def _targets(y: Any) -> np.ndarray:
 class SelfTrainingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     """Labels its most confident unlabelled rows itself, round by round, and learns from them too.
 
-    Confidence is 1 / (1 + variance). A forest gives the variance across its trees. The trees of a boosted model
-    correct one another, so their spread means nothing: for any estimator but a forest, the variance is that of
-    `n_bootstraps` copies fitted to bootstrap samples.
+    Confidence is 1 / (1 + variance). A forest gives the variance across its trees. The trees of a
+    boosted model correct one another, so their spread means nothing: for any estimator but a forest, the
+    variance is that of `n_bootstraps` copies fitted to bootstrap samples.
 
     Parameters
     ----------
@@ -110,7 +110,7 @@ class SelfTrainingRegressor(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         return r2_score(y[rows], self.predict(X)[rows], sample_weight=weights)
 
 
-class LabeledUnlabeledKFold(BaseCrossValidator):
+class LabeledUnlabeledKFold(BaseCrossValidator, BaseEstimator):
     """K folds of the labelled rows. The unlabelled rows train in every fold and are never tested.
 
     Given `groups`, whole groups are held out, their unlabelled rows included.

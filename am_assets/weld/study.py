@@ -1,4 +1,4 @@
-"""The published study's recipe, scored on held-out deposits beside the served model. Nothing served uses it."""
+"""The published study's recipe, scored on held-out deposits beside the served model."""
 
 from __future__ import annotations
 
@@ -97,7 +97,7 @@ def _prepared(
     return Fold(fitted.fit_transform(x[train]), y[train], fitted.transform(x[test]), y[test])
 
 
-def _inner_folds(
+def inner_folds(
     steps: Callable[[], Pipeline], x: np.ndarray, y: np.ndarray, deposit: np.ndarray, seed: int
 ) -> list[Fold]:
     splits = LabeledUnlabeledKFold(shuffle=True, random_state=seed).split(x, y, pd.factorize(deposit)[0])
@@ -123,7 +123,7 @@ def compare(
         if not test.any() or not _has_enough(welds, known):
             continue
         x = inputs(welds, target, known).to_numpy()
-        inner = _inner_folds(steps, x[known], y[known], welds["deposit"].to_numpy()[known], seed)
+        inner = inner_folds(steps, x[known], y[known], welds["deposit"].to_numpy()[known], seed)
         fold = _prepared(steps, x, y, train, test)
         for name, algorithm in algorithms.items():
             params, rmse = search(algorithm.quick() if is_quick else algorithm, inner, seed)

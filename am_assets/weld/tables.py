@@ -45,7 +45,7 @@ _COVERAGE = _share("coverage", "Share of measured values inside their 90% interv
 _PROTOCOL = Column(
     "protocol",
     "string",
-    "What is held out whole: deposit, source, or setting where deposits are few. `_one_fold` marks one fifth of them",
+    "Held out whole: deposit, source, or setting if deposits are few. `_one_fold`: a fifth of them, once",
 )
 _CANDIDATE = (
     TARGET,
@@ -133,7 +133,7 @@ WELD_SUPERVISED_MODELS = Table(
 )
 WELD_SELF_TRAINED_MODELS = Table(
     "weld_self_trained_models",
-    "Random forest and XGBoost for each group 2 target, supervised and self-trained, beside the served model.",
+    "Random forest and XGBoost for each group 2 target, supervised and self-trained.",
     (
         *_CANDIDATE,
         _number("self_training_gain_r2", "R² less that of the same algorithm without self-training"),
@@ -244,7 +244,7 @@ WQI_WEIGHTS = Table(
 )
 WELD_CLASSES = Table(
     "weld_classes",
-    "The probability that each weld meets each class, from held-out predictions. For screening, not certification.",
+    "The probability that each weld meets each class, from held-out predictions. For screening only.",
     (
         WELD_ID,
         CLASS_NAME,

@@ -25,7 +25,7 @@ from am_assets.weld.forecast import Forecast
 DRAWS = 200
 Estimate = tuple[np.ndarray, np.ndarray]  # values, and the half widths of their intervals
 
-# A weld that is stronger than predicted tends to be less ductile. Two errors correlate by the product of these.
+# A weld that is stronger than predicted is less ductile. Two errors correlate by the product of these.
 _WITH_STRENGTH = {YIELD: 0.85, UTS: 0.9, ELONGATION: -0.45, REDUCTION: -0.3, HARDNESS: 0.6, ENERGY: -0.3}
 
 

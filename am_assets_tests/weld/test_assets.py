@@ -1,0 +1,211 @@
+import shutil
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from am_assets import open_lake
+from am_assets.lake import tracking
+from am_assets.lake.errors import InputError
+from am_assets.lake.store import Stored
+from am_assets.project import Project
+from am_assets.report import weld as report
+from am_assets.report.page import write_page
+from am_assets.weld import reader, simulate
+from am_assets.weld.assets import PIPELINE
+from am_assets.weld.columns import ENERGY, GROUP_1, PHASES, TARGETS, TEMPERATURE, UTS, YIELD
+from am_assets.weld.tables import RAW_WELDS, WELD_PREDICTIONS, WELDS
+from am_assets_tests.support import am, build
+from am_assets_tests.weld.conftest import EVERY_ASSET
+
+
+@pytest.fixture
+def copy(weld_lake, tmp_path):
+    return open_lake(shutil.copytree(weld_lake.paths.root, tmp_path / "a copy, déplacé"))
+
+
+def lake_of(tmp_path, table, select):
+    lake = open_lake(tmp_path / "lake")
+    lake.paths.create()
+    table.to_csv(lake.paths.welds / "mine.csv", index=False)
+    with lake.paths.settings_file.open("a") as file:
+        file.write('[weld]\ncomparison = "quick"\n')
+    build(lake.paths, select)
+    return lake
+
+
+def page_of(lake, folder):
+    upstream = {table.name: Stored.of(lake.paths, table) for step in PIPELINE.steps for table in step.tables}
+    write_page(folder / "welds.html", "Welds", report.sections(SimpleNamespace(upstream=upstream)))
+    return (folder / "welds.html").read_text(encoding="utf-8")
+
+
+def test_the_page_states_what_the_tables_hold(weld_lake, tmp_path):
+    page, served = page_of(weld_lake, tmp_path), weld_lake.read("weld_models")
+    assert f"predicts {served['has_skill'].sum()} of 13 properties" in page
+    assert f"off by {served.set_index('target')['mae'][YIELD]:.3g} MPa" in page
+    assert "240 welds of 80 deposits" in page
+
+
+def test_every_table_has_rows_that_match_its_declaration(weld_lake):
+    for table in (table for step in PIPELINE.steps for table in step.tables):
+        stored = Stored.of(weld_lake.paths, table)
+        assert len(stored) or table.name == "weld_issues"
+        assert stored.frame()["is_simulated"].all()
+        assert [check for check in stored.records[0].checks if not check["passed"]] == []
+
+
+def test_scores_are_those_of_the_stored_predictions(weld_lake):
+    both = weld_lake.sql(
+        """SELECT any_value(s.rmse) AS stored, sqrt(avg((measured - predicted) ^ 2)) AS again
+        FROM weld_predictions JOIN weld_scores s USING (target)
+        WHERE is_scored AND model = 'served' AND protocol = 'deposit' GROUP BY target"""
+    )
+    assert len(both) == 13
+    np.testing.assert_allclose(both["stored"], both["again"])
+    assert set(weld_lake.read("weld_scores")["protocol"]) == {"deposit", "source"}
+    folds = weld_lake.sql(
+        "SELECT count(DISTINCT fold) n FROM weld_predictions JOIN welds USING (weld_id) GROUP BY deposit"
+    )
+    assert set(folds["n"]) == {1}
+
+
+def test_a_target_that_never_varies_has_no_skill(weld_lake):
+    served = weld_lake.read("weld_models").set_index("target")
+    assert served["has_skill"][GROUP_1].all()
+    assert served.loc["martensite_pct", ["has_skill", "note"]].tolist() == [False, "no better than its mean"]
+
+
+def test_the_fitted_profile_ranks_the_verdicts_best(weld_lake):
+    weights = weld_lake.read("wqi_weights").set_index("profile")
+    assert weights["is_good_auc"].idxmax() == "fitted"
+    assert weights["strength"]["fitted"] < 0.1  # the simulator's verdict is on toughness and elongation
+
+
+def test_welds_by_class_counts_each_weld_once(weld_lake):
+    counts = weld_lake.read("welds_by_class").set_index("class_name")
+    assert set(counts[["likely", "uncertain", "unlikely", "not_predicted"]].sum(axis=1)) == {240}
+    welds = weld_lake.read("welds")
+    meets = (welds[YIELD] >= 420) & welds[UTS].between(500, 640) & (welds["elongation_pct"] >= 20)
+    assert counts["tensile_met"]["iso_42"] == meets.sum()
+
+
+def test_mlflow_holds_every_candidate_and_loads_the_served_model(weld_lake):
+    client = tracking.client(weld_lake.paths)
+    runs = client.search_runs([client.get_experiment_by_name("weld").experiment_id])
+    candidates = pd.concat(map(weld_lake.read, ["weld_supervised_models", "weld_self_trained_models"]))
+    names = {f"{row.target} {row.model}" for row in candidates.itertuples() if row.model != "served"}
+    assert {run.info.run_name for run in runs} == names | {"weld"}
+    assert len(names) >= 6 * 9 + 6 * 4
+
+    import mlflow.pyfunc
+
+    loaded = mlflow.pyfunc.load_model(client.get_model_version("weld", "1").source)
+    planned = simulate.plan(3)
+    np.testing.assert_allclose(
+        loaded.predict(planned)[YIELD], weld_lake.predict_welds(planned)[YIELD], atol=0.01
+    )
+
+
+def test_a_changed_setting_outdates_only_what_reads_it(copy):
+    with copy.paths.settings_file.open("a") as file:
+        file.write("[weld.profiles.mine]\nstrength = 1\n")
+    plan = Project.open(copy.paths.root).plan()
+    assert [step.name for step in plan.graph.select(EVERY_ASSET) if plan.outdated(step)] == ["wqi_scores"]
+    build(copy.paths, "wqi_scores")
+    mine = copy.read("wqi_scores").query("profile == 'mine'")
+    np.testing.assert_allclose(mine["wqi"], mine["strength"])
+    planned = copy.predict_welds(simulate.plan(3), profile="mine")
+    np.testing.assert_allclose(planned["wqi"], planned["strength"])
+
+
+def test_a_bad_file_fails_alone_and_measured_welds_displace_simulated_ones(copy):
+    (copy.paths.welds / "bad.csv").write_text("a,d\n1,2\n")
+    for name in ("mine.csv", "again.csv"):
+        simulate.simulate(30, seed=3).to_csv(copy.paths.welds / name, index=False)
+    build(copy.paths, "+welds")
+    assert [record.labels["file"] for record in Stored.of(copy.paths, RAW_WELDS).failures] == ["bad.csv"]
+    welds = Stored.of(copy.paths, WELDS).frame()
+    assert (len(welds), welds["is_repeat"].sum(), welds["is_simulated"].sum()) == (60, 30, 0)
+    assert welds["weld_id"].is_unique
+
+
+def test_few_columns_and_one_wire_work_and_say_what_is_missing(tmp_path, caplog):
+    heat = np.linspace(0.8, 3, 14)
+    table = pd.DataFrame({"id": "<script>$x^$", "C": 0.07, "Heat input": heat, "Yield": 560 - 45 * heat})
+    lake = lake_of(tmp_path, table, EVERY_ASSET)
+    assert set(lake.read("weld_scores")["protocol"]) == {"setting"}
+    assert not [step.name for step in PIPELINE.steps if Stored.of(lake.paths, step.tables[0]).failures]
+    result = lake.predict_welds(pd.DataFrame({"C": [0.07], "Heat input": [2.0]})).iloc[0]
+    assert result[YIELD] == pytest.approx(470, abs=5)
+    assert result[[UTS, ENERGY, TEMPERATURE, "p_iso_42"]].isna().all()
+    assert result["wqi"] == result["strength"]
+    assert "uts_mpa, elongation_pct" in caplog.text and "not predicted" in caplog.text
+    page = page_of(lake, tmp_path)
+    assert "1 of 13 properties" in page
+    assert "&lt;script&gt;$x" in page and "<script>$x" not in page
+
+
+def test_a_table_without_labels_says_that_there_is_nothing_to_learn(tmp_path):
+    lake = lake_of(tmp_path, simulate.plan(9), "+wqi_scores")
+    assert "mine.csv: no property is measured" in Stored.of(lake.paths, WELD_PREDICTIONS).failures[0].error
+    assert "No model could be trained" in page_of(lake, tmp_path)
+    with pytest.raises(InputError, match="has no weld model"):
+        lake.predict_welds(simulate.plan(1))
+
+
+def test_too_many_rows_are_refused(tmp_path):
+    (tmp_path / "big.csv").write_text("C,Mn\n" + "0.1,1\n" * (reader.MAX_TRAINING_ROWS + 100))
+    with pytest.raises(InputError, match=r"big\.csv: more than 100,000 rows"):
+        open_lake(tmp_path / "lake").add_welds(tmp_path / "big.csv")
+
+
+def test_predictions_keep_order_and_repeats_and_never_read_targets(weld_lake):
+    table = simulate.simulate(9, seed=4).iloc[[5, 0, 5, 8]]
+    result = weld_lake.predict_welds(table)
+    ends = [target + end for target in TARGETS for end in ("", "_low", "_high")]
+    assert list(result.columns[:42]) == ["weld_id", *ends, "wqi", "is_out_of_range"]
+    assert result["weld_id"].tolist() == ["W2-cv", "W1-aw", "W2-cv#2", "W3-cv"]
+    assert result[ends].iloc[0].tolist() == result[ends].iloc[2].tolist()
+    assert (result[PHASES].sum(axis=1) <= 100).all()
+    pd.testing.assert_frame_equal(
+        weld_lake.predict_welds(table.assign(**dict.fromkeys(TARGETS, "?!"))), result
+    )
+
+
+def test_a_cell_that_was_set_aside_flags_its_weld(weld_lake, caplog):
+    table = simulate.plan(3).astype({"nickel_pct": object})
+    table.loc[1, "nickel_pct"] = "two"
+    assert weld_lake.predict_welds(table)["out_of_range_reason"][1] == "nickel_pct is unreadable"
+    assert "unlike the training data" in caplog.text and "simulated welds" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"profile": "best"}, "Choose from structural"),
+        ({"charpy_temp": np.nan}, "not between"),
+        ({"charpy_energy": 0}, "not between"),
+    ],
+)
+def test_wrong_options_are_refused(weld_lake, options, cause):
+    with pytest.raises(InputError, match=cause):
+        weld_lake.predict_welds(simulate.plan(1), **options)
+
+
+def test_the_command_works_in_a_moved_lake_and_keeps_text_as_text(copy, tmp_path):
+    planned = simulate.plan(2).assign(label=["=1+1", "../<b>'x"])
+    planned.to_csv(tmp_path / "planned.csv", index=False)
+    options = ["--out", tmp_path / "out.csv", "--charpy-temp", "-40", "--profile", "fitted"]
+    am("predict", "welds", tmp_path / "planned.csv", *options, lake=copy.paths.root)
+    written = pd.read_csv(tmp_path / "out.csv")
+    assert written["weld_id"].tolist() == ["'=1+1", "../<b>'x"]
+    assert (written[ENERGY] < copy.predict_welds(planned)[ENERGY]).all()
+
+
+def test_predicting_imports_no_training_library():
+    code = "import sys, am_assets.weld.predict; print(*{'mlflow', 'sklearn', 'dagster'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
