@@ -40,9 +40,11 @@ def align(surface: Surface, points: np.ndarray, method: str = "base") -> Alignme
     planes = supporting_planes(without_isolated(points[:30_000]))
     is_hidden = False
     if method == "none":
-        alignment = Alignment(np.eye(4), "none", table_under(surface, np.eye(4), planes, points), False)
+        table = _table_beside(surface, np.eye(4), points)
+        alignment = Alignment(np.eye(4), "none", table, False)
     elif candidates := search(surface, points, planes):
         chosen, rivals = _choose(surface, candidates)
+        chosen.table = _table_beside(surface, chosen.pose, points) or chosen.table
         alignment = _settle(surface, chosen, _above(chosen.table, points), method)
         slides, slides_unlike_design = _sliding(surface, alignment, _above(chosen.table, points))
         alignment.is_pose_open = bool(rivals) or slides
@@ -79,6 +81,18 @@ def _above(table: Plane | None, points: np.ndarray) -> np.ndarray:
     return points[table.heights(points) > table.band] if table else points
 
 
+def _table_beside(surface: Surface, pose: np.ndarray, points: np.ndarray) -> Plane | None:
+    """The table, from the points that the design leaves: even a sparse one shows, and no wall tilts it."""
+    points = points[:60_000]
+    is_left = surface.closest(moved(pose, points))[2] > reach_of(surface)
+    left, part = points[is_left], points[~is_left]
+    if len(left) < LEAST_POINTS:
+        return None
+    mixed = np.vstack([left[:10_000], part[: min(len(left), 10_000) // 2]])
+    table = table_under(surface, pose, supporting_planes(without_isolated(mixed)), left)
+    return fit_plane(left, table) if table and table.holds(left).mean() > 0.3 else None
+
+
 def _choose(surface: Surface, candidates: list[Candidate]) -> tuple[Candidate, list[Candidate]]:
     """The best pose, and the others that the scan cannot tell from it."""
     best = candidates[0]
@@ -95,7 +109,8 @@ def _choose(surface: Surface, candidates: list[Candidate]) -> tuple[Candidate, l
     least_base = min(candidate.base_share for candidate in tied)
     tied = [candidate for candidate in tied if candidate.base_share <= least_base + 0.02]
     # Of equals, the least turned: repeats that were set down alike are then aligned alike.
-    chosen = max(tied, key=lambda candidate: np.trace(candidate.pose))
+    equals = [candidate for candidate in tied if _visible_change(surface, tied[0], candidate) < 1e-3]
+    chosen = max(equals, key=lambda candidate: np.trace(candidate.pose))
     return chosen, [
         other for other in tied if pose_gap(surface, other.pose, chosen.pose) > 0.04 * surface.size
     ]

@@ -23,7 +23,7 @@ MOST_SLICED_POINTS = 2_000_000
     tables.PART_DESIGNS,
     per=PER_PRINT,
     reads=("design", "printed", "units"),
-    checks={"is_closed": "The design has no gaps, so it can be compensated"},
+    checks={"is_closed": "The design has no gaps. Small ones are patched for compensation"},
     kinds=("trimesh",),
 )
 def part_designs(job: PartJob) -> pd.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from trimesh import Trimesh
 
+from am_assets.shape.gaps import patched
 from am_assets.shape.meshes import as_mesh, as_solid
 from am_assets.shape.points import dot
 from am_assets.shape.surface import BASE_FLATNESS_MM, Surface
@@ -24,12 +25,12 @@ def subdivided(design: Trimesh) -> Trimesh | None:
     """The design with short edges, or None if it is open and cannot be mended."""
     solid = as_solid(design)
     if solid.is_empty():
-        mended = design.copy()
-        mended.fill_holes()
-        solid = as_solid(mended)
+        solid = as_solid(patched(design))
     if solid.is_empty():
         return None
-    return as_mesh(solid.refine_to_length(max(EDGE_MM, np.sqrt(2 * design.area / MOST_NEW_VERTICES))))
+    return as_mesh(
+        solid.simplify(1e-4).refine_to_length(max(EDGE_MM, np.sqrt(2 * design.area / MOST_NEW_VERTICES)))
+    )
 
 
 def probes(mesh: Trimesh) -> tuple[np.ndarray, np.ndarray]:

@@ -110,13 +110,21 @@ def _tidied(body: Trimesh) -> Trimesh:
     body.merge_vertices(digits_vertex=6)
     body.update_faces((body.faces != np.roll(body.faces, 1, axis=1)).all(axis=1))
     if len(body.faces) and not body.is_watertight:
-        body.update_faces(body.unique_faces())
+        body.update_faces(_without_repeats(body))
     if len(body.faces) and not body.is_winding_consistent:
         body.fix_normals(multibody=True)
     if len(body.faces) and np.linalg.det(body.triangles - body.centroid).sum() < -1e-9:
         body.invert()
     body.remove_unreferenced_vertices()
     return body
+
+
+def _without_repeats(body: Trimesh) -> np.ndarray:
+    """One of each repeated face; none of two that lie back to back, where bodies touch."""
+    corners = np.asarray(body.faces)
+    turning = np.sign(np.roll(corners, -1, axis=1) - corners).sum(axis=1)
+    first, group = trimesh.grouping.unique_rows(np.sort(corners, axis=1))
+    return np.sort(first[np.bincount(group, turning) != 0])
 
 
 def as_solid(mesh: Trimesh) -> Manifold:

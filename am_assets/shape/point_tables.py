@@ -61,9 +61,9 @@ def _reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: not a table of points ({error}).") from None
 
 
-def _is_numbers(row: Sequence[str]) -> bool:
+def _is_numbers(row: Sequence[str], least: int = 3) -> bool:
     count = sum(sheets.parse_number(cell) is not None or cell.lower() == "nan" for cell in row)
-    return count >= 3 and 2 * count >= sum(map(bool, row))
+    return count >= least and 2 * count >= sum(map(bool, row)) and not row[0].startswith(("#", "//"))
 
 
 def find_layout(path: Path, skipped: int = 0) -> Layout:
@@ -72,11 +72,13 @@ def find_layout(path: Path, skipped: int = 0) -> Layout:
         lines = list(islice(file, skipped, skipped + 5 * sheets.HEAD_LINES))
         separator = sheets.find_separator(lines, lambda title: split_name(title)[0] in ("x", "y", "z"))
         rows = list(sheets.split_lines(lines, separator))
-    is_data = [_is_numbers(row) and not row[0].startswith(("#", "//")) for _, row in rows]
+    is_data = [_is_numbers(row) for _, row in rows]
     if not any(is_data):
         raise InputError(f"{path}: found no lines of x, y and z numbers. Export the points as XYZ or CSV.")
     first = is_data.index(True)
     body = [row for (_, row), keep in zip(rows, is_data, strict=True) if keep]
+    while first and len(rows[first - 1][1]) == len(body[0]) and _is_numbers(rows[first - 1][1], least=2):
+        first -= 1  # a row with a faulty cell is not a title
     header = _find_header([row for _, row in rows[:first]], separator)
     width = len(header) or len(body[0])
     for (number, row), keep in zip(rows, is_data, strict=True):

@@ -15,7 +15,7 @@ from am_assets.shape.surface import Surface
 
 FREE_STARTS = 300
 STANDING_STARTS = 144
-FINALISTS = 8
+FINALISTS = {RIGID: 8, ON_PLATE: 24}
 JUDGED_POINTS = 6000
 TABLE_LOSS = 0.02
 
@@ -91,7 +91,7 @@ def _finalists(
     poses = rough.run(poses, part[:800], free, np.full(2, reach))
     distinct: list[np.ndarray] = []
     for pose in rough.best(poses, part[:2500], reach, len(poses)):
-        if len(distinct) < FINALISTS and all(
+        if len(distinct) < FINALISTS[free] and all(
             pose_gap(surface, pose, o) > 0.04 * surface.size for o in distinct
         ):
             distinct.append(pose)
@@ -130,7 +130,7 @@ def search(surface: Surface, points: np.ndarray, planes: list[Plane]) -> list[Ca
         return Candidate(pose, table, losses, is_upright(pose, table), base_share)
 
     quick = np.array([judge(pose, 600).losses.mean() for pose, _ in poses])
-    promising = [poses[i] for i in np.argsort(quick, kind="stable")[:16] if quick[i] < quick.min() + 0.15]
+    promising = [poses[i] for i in np.argsort(quick, kind="stable")[:28] if quick[i] < quick.min() + 0.12]
     refined = [
         refine(surface, pose, part[:1500], RIGID, steps=6, distorted=False)[0] for pose, part in promising
     ]

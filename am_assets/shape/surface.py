@@ -141,7 +141,7 @@ class Surface:
             return thin
         radius = THIN_WALL_MM + 3 * np.sqrt(self.mesh.area / len(probes))
         gaps = kd_tree(match.feet[thin]).query(match.feet, distance_upper_bound=radius)[0]
-        return np.flatnonzero(np.isfinite(gaps))
+        return np.flatnonzero(np.isfinite(gaps) & (np.abs(match.distances) < THIN_WALL_MM / 2))
 
 
 def signed_distances(

@@ -16,7 +16,8 @@ def find_sheets(
     `middles` are the points' places on the wall's middle surface, and `lifts` lead from there to the points.
     """
     probes = thinned(len(middles), MOST_PROBES)
-    near = kd_tree(middles).query(middles[probes], k=range(1, min(NEIGHBOURS, len(middles)) + 1))[1]
+    places = np.hstack([middles, 3 * np.abs(towards_far)])  # keeps apart walls that meet at a corner
+    near = kd_tree(places).query(places[probes], k=range(1, min(NEIGHBOURS, len(middles)) + 1))[1]
     heights = dot(lifts[near], towards_far[probes, None])
     split = np.quantile(heights, [0.05, 0.95], axis=1).mean(axis=0)
     is_far = heights > split[:, None]
@@ -29,11 +30,15 @@ def find_sheets(
     )
 
     # One noisy sheet sometimes looks like two, but seldom to most of its neighbours too.
-    tree = kd_tree(middles[probes])
-    are_two = are_two[tree.query(middles[probes], k=range(1, near.shape[1] + 1))[1]].mean(axis=1) > 0.7
-    own = tree.query(middles)[1]
+    tree = kd_tree(places[probes])
+    is_agreed = are_two[tree.query(places[probes], k=range(1, near.shape[1] + 1))[1]].mean(axis=1) > 0.7
+    sound = np.flatnonzero(are_two & is_agreed)
+    if not len(sound):
+        return np.zeros(len(places), bool), np.zeros(len(places), bool)
+    is_two_sided = is_agreed[tree.query(places)[1]]
+    own = sound[kd_tree(places[probes[sound]]).query(places)[1]]
     past_split = lifts - (split[:, None] * towards_far[probes])[own]
-    return are_two[own], are_two[own] & (dot(past_split, towards_far) > 0)
+    return is_two_sided, is_two_sided & (dot(past_split, towards_far) > 0)
 
 
 def outward_sign(

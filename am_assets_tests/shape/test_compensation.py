@@ -47,6 +47,12 @@ def test_a_small_gap_is_mended_and_an_open_shell_is_not():
     assert subdivided(trimesh.Trimesh(ball.vertices, ball.faces[ball.triangles_center[:, 2] > 0])) is None
 
 
+def test_a_slit_where_a_vertex_lies_on_an_edge_is_closed():
+    box = trimesh.creation.box((4, 4, 4)).subdivide(face_index=[0, 7])
+    assert not box.is_watertight
+    assert (subdivided(box).is_watertight, subdivided(box).volume) == (True, pytest.approx(64))
+
+
 def test_a_mirrored_mesh_counts_as_flipped():
     box = trimesh.creation.box()
     assert flipped_faces(box, box.vertices * (-1, 1, 1)).sum() == 8

@@ -5,11 +5,12 @@ import pytest
 import trimesh
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from manifold3d import Manifold
 
 from am_assets.lake.errors import InputError
 from am_assets.shape import point_tables
 from am_assets.shape.clouds import read_deviation_table, read_scan
-from am_assets.shape.meshes import design_id, read_design, read_printed
+from am_assets.shape.meshes import as_mesh, design_id, read_design, read_printed
 from am_assets.shape.pcd import unpack_lzf
 from am_assets.shape.settings import PartSettings
 from am_assets.shape.specimens import specimen
@@ -93,6 +94,7 @@ def test_a_deviation_table_follows_its_sign_and_units(tmp_path):
         (read_scan, "a.xyz", "only words\n", "no lines of x, y and z"),
         (read_scan, "a.xyz", b"\xff\xfe1\x00", "not UTF-8"),
         (read_scan, "a.xyz", "1 2 3\n" * 400 + "1 oops 3\n", "line 401: 'oops'"),
+        (read_scan, "a.csv", "x,y,z\nabout 1,2,3\n4,5,6\n", "line 2: 'about 1'"),
         (read_scan, "a.csv", "x,y,z\n1,5,2,5,3,5\n", "line 2: 6 values"),
         (read_scan, "a.ply", PLY_HEAD.format("binary_little_endian", 20_000_001), "20,000,000 points"),
         (read_scan, "a.ply", PLY_HEAD.format("binary_little_endian", 9) + "abcd", "not a readable PLY"),
@@ -140,6 +142,10 @@ def test_overlapping_bodies_are_united_and_a_cavity_is_kept(tmp_path):
     (box + box.copy().apply_translation((5, 1, 1))).export(tmp_path / "two.stl")
     (box + hollow).export(tmp_path / "hollow.stl")
     assert read_design(tmp_path / "two.stl").volume == pytest.approx(2000 - 5 * 81)
+    cube = as_mesh(Manifold.cube((2, 2, 2)))
+    (cube + cube.copy().apply_scale((-1, 1, 1))).export(tmp_path / "touching.stl")
+    touching = read_design(tmp_path / "touching.stl")
+    assert (touching.is_volume, touching.area) == (True, 40)
     assert read_design(tmp_path / "hollow.stl").volume == pytest.approx(1000 - 64)
 
 
