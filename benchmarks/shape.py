@@ -1,6 +1,6 @@
 """Time the shape pipeline beside CloudCompare and the study's LSTM: `python -m benchmarks.shape`.
 
-Each job runs in a process of its own, on simulated files. Ours are timed after their imports, with their reading.
+Each job has its own process and simulated files. Ours are timed with their reading, without their imports.
 """
 
 import os

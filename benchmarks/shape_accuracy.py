@@ -6,6 +6,7 @@ Every scan is raw (posed at random, with a table, holes and stray points) and go
 import argparse
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -49,8 +50,8 @@ def scanned_cells(
 
 
 def printed_rms(mesh: Trimesh, design: Trimesh, seed: int, printer: simulate.Printer) -> float:
-    """Of a fresh print from its design, scanned in its true pose, with the scanner's noise."""
-    points = simulate.print_and_scan(mesh, seed, printer, simulate.IN_PLACE)[0]
+    """How far a fresh print truly is from its design: in its true pose, with no scanner's noise."""
+    points = simulate.print_and_scan(mesh, seed, printer, replace(simulate.IN_PLACE, noise_mm=0))[0]
     return float(np.sqrt(np.mean(signed_distances(Surface(design), points)[0] ** 2)))
 
 
@@ -95,10 +96,12 @@ def compensation(printer: simulate.Printer, names: Sequence[str] = tuple(SPECIME
         model.measured[design_id(design)] = average_scans(Surface(design), [(cells[name], False)])
         meshes = (design, result.compensated, forecast(design, model).compensated)
         plain, by_model, by_scan = (printed_rms(mesh or design, design, seed, printer) for mesh in meshes)
+        noise = simulate.Scanner().noise_mm
         rows[name] = {
             "RMS (mm)": plain,
             "compensated (mm)": by_model,
             "cut (%)": 100 * (1 - by_model / plain),
+            "cut as scanned (%)": 100 * (1 - np.hypot(by_model, noise) / np.hypot(plain, noise)),
             "cut from own scan (%)": 100 * (1 - by_scan / plain),
             "coverage (%)": 100 * np.mean(np.abs(predicted - held_out.deviation) <= half_width),
             "similarity": result.similarity,

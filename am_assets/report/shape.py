@@ -61,7 +61,8 @@ def _scan_section(job: Job) -> Section:
     verdict: Verdict = "good" if judged["is_in_tolerance"] else "bad"
     finding = (
         f"{'In' if judged['is_in_tolerance'] else 'Out of'} tolerance: {_percent(judged['within_share'])} of "
-        f"the scanned points are within ±{judged['tolerance_mm']:g} mm, where {IN_TOLERANCE_SHARE:.0%} must be. "
+        f"the scanned points are within ±{judged['tolerance_mm']:g} mm, "
+        f"where {IN_TOLERANCE_SHARE:.0%} must be. "
         f"The deviation is {judged['rms_mm']:.3f} mm RMS and {judged['mean_mm']:+.3f} mm on average."
     )
     if verdict == "good" and fit["coverage"] < LEAST_COVERAGE_TO_PASS:
@@ -70,7 +71,7 @@ def _scan_section(job: Job) -> Section:
     if fit["is_pose_open"]:
         placed += " The design is symmetric, so the map may be turned from how the part stood in the printer."
     histogram = plots.deviation_histogram(points["deviation_mm"].to_numpy(), judged["tolerance_mm"])
-    blocks = [
+    blocks: list[Block] = [
         Interactive(plots.deviation_map(points), f"The measured deviation. {MAP_CAPTION}"),
         Picture(histogram, "How the deviations are spread."),
         Rows("part_tolerance", _facts(tolerance), "Statistics of all the scanned points."),
@@ -104,9 +105,10 @@ def _forecast(cells: pd.DataFrame, tolerance_mm: float) -> tuple[str, bool, list
     """The finding, whether the part is expected in tolerance, and the plots."""
     values, areas = cells["deviation_mm"].to_numpy(), cells["area_mm2"].to_numpy()
     within = np.average(np.abs(values) <= tolerance_mm, weights=areas)
+    rms = np.sqrt(np.average(values**2, weights=areas))
     half_width = np.average(cells["upper_mm"] - cells["lower_mm"], weights=areas) / 2
     finding = (
-        f"Printed as designed, this part is expected to deviate by {np.sqrt(np.average(values**2, weights=areas)):.3f} "
+        f"Printed as designed, this part is expected to deviate by {rms:.3f} "
         f"mm RMS, with {_percent(within)} of its surface within ±{tolerance_mm:g} mm. "
         f"The 90% interval at a point is typically ±{half_width:.3f} mm."
     )
@@ -124,7 +126,7 @@ def prediction_sections(prediction: "Prediction") -> list[Section]:
         finding += " The model was trained on simulated prints."
     cells = prediction.cells[[*POINTS, "lower_mm", "upper_mm", "novelty"]].astype(float).round(4)
     source = (
-        f"Scans of this same design correct {prediction.scanned_share:.0%} of the surface, and the model the rest."
+        f"Scans of this design correct {prediction.scanned_share:.0%} of it, and the model the rest."
         if prediction.scanned_share
         else "The surface was moved against the predicted deviation."
     )
@@ -149,9 +151,7 @@ def prediction_sections(prediction: "Prediction") -> list[Section]:
             f"Print compensated.stl, in mm and the same way up. {source}",
             "unknown",
             [
-                Text(
-                    "Then add its scan with --printed compensated.stl, and the next correction learns from it."
-                ),
+                Text("Add its scan with --printed compensated.stl, and the next correction learns from it."),
                 Rows(
                     "sources",
                     pd.DataFrame(facts.items(), columns=["item", "value"]),
@@ -171,8 +171,9 @@ def model_sections(job: Job) -> list[Section]:
     error, plain = np.sqrt(model["mse_mm2"]), np.sqrt(model["mean_mse_mm2"])
     is_general = model["validation"] == "designs"
     finding = (
-        f"On {'a design' if is_general else 'a sector'} that it has not seen, the model is off by {error:.3f} mm RMS, "
-        f"against {plain:.3f} mm for the training mean. Its 90% intervals cover {model['interval_coverage']:.0%}."
+        f"On {'a design' if is_general else 'a sector'} that it has not seen, the model is off by "
+        f"{error:.3f} mm RMS, against {plain:.3f} mm for the training mean. "
+        f"Its 90% intervals cover {model['interval_coverage']:.0%}."
     )
     if not is_general:
         finding += " It has learnt from one design, so nothing is known about other shapes."
@@ -204,7 +205,7 @@ def _score_blocks(stored: Stored) -> list[Block]:
         Rows(
             "models",
             means,
-            f"Mean over the folds. The study's two networks were trained on rings ({set_up}).",
+            f"Mean over the folds. Training set of the study's two networks: {set_up}.",
         ),
         Rows("shape_scores", scores, "Every fold.", shown=8),
     ]

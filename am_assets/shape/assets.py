@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PartJob = Job[PartSettings]
-MOST_SLICED_POINTS = 2_000_000
+MOST_SLICED_POINTS = 1_000_000
 
 
 @table_asset(
@@ -183,7 +183,11 @@ def shape_scores(
     folds = validation.Validation(examples, job.progress)
     studied = {f"{name}_mm": folds.held_out_rings(name, rings) for name in STUDY_SET_UPS}
     table = scores.fold_scores(held_out_deviations.frame().assign(**studied)).assign(validation=folds.kind)
-    set_up = "{}: {} rings of {} points".format("full" if is_full else "thinned", *rings.deviation.shape)
+    set_up = (
+        "full"
+        if is_full
+        else f"thinned to {validation.THINNED_RINGS} rings of {validation.THINNED_POINTS} points"
+    )
     table.loc[table["model"].isin(list(STUDY_SET_UPS)), "set_up"] = set_up
 
     job.plot("scores", plots.score_plot(table))

@@ -9,7 +9,7 @@ import trimesh
 from trimesh.exchange.ply import load_ply
 
 from am_assets.lake.errors import InputError
-from am_assets.shape.meshes import MESH_SUFFIXES, check_file, ply_header, read_bodies
+from am_assets.shape.meshes import MESH_SUFFIXES, check_file, joined, ply_header, read_bodies
 from am_assets.shape.pcd import read_pcd
 from am_assets.shape.point_tables import Layout, check_point_count, find_layout, read_columns
 from am_assets.shape.settings import MM_PER_UNIT
@@ -41,7 +41,7 @@ def read_scan(path: Path, units: str = "mm") -> Cloud:
     elif suffix == ".ply" and not ply_header(path)[1].get("face"):
         columns = _read_ply_points(path)
     else:
-        columns, scale = _points_of_mesh(trimesh.util.concatenate(read_bodies(path, units))), 1
+        columns, scale = _points_of_mesh(joined(read_bodies(path, units))), 1
     columns = _complete_rows(path, columns, 3)
     normals = np.nan_to_num(columns[:, 3:].astype(np.float32)) if columns.shape[1] == 6 else None
     return Cloud(columns[:, :3] * scale, normals)

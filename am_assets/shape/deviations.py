@@ -8,7 +8,7 @@ import pandas as pd
 from am_assets.shape.alignment import Alignment
 from am_assets.shape.clouds import Cloud
 from am_assets.shape.icp import moved
-from am_assets.shape.points import kd_tree, thinned
+from am_assets.shape.points import kd_tree, spatial_order, thinned
 from am_assets.shape.pose_search import reach_of
 from am_assets.shape.slicing import NORMAL, XYZ, fill_cells
 from am_assets.shape.surface import CHUNK_POINTS, Surface, signed_distances
@@ -71,6 +71,7 @@ def measured_cells(
     cells: pd.DataFrame, deviations: pd.DataFrame, design: Surface, printed: Surface | None
 ) -> pd.DataFrame:
     """The cells of the mesh that was printed, with the print's deviation from that mesh."""
+    deviations = deviations.iloc[spatial_order(deviations[XYZ].to_numpy())]
     normals, values = deviations[NORMAL].to_numpy(float), deviations["deviation_mm"].to_numpy(float)
     # A table's points may lie on the design or on the print, so both are first taken to the design.
     match = design.match(deviations[XYZ].to_numpy(float), normals)

@@ -1,6 +1,6 @@
 """Cells as the models see them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from am_assets.shape.slicing import FLAT, NORMAL, XYZ, nearest_cells
 
-# A cell's context: the cells these many layers below it, itself, those above, then its two contour neighbours.
+# A cell's context: the cells these many layers below it, itself, those above, then two on its contour.
 LAYER_STEPS = (1, 2, 4, 8)
 OWN = len(LAYER_STEPS)
 SECTORS = 3
@@ -22,38 +22,38 @@ STUDY_FEATURES = [
 
 # Inputs are on fixed physical scales, so that one which barely varies in training is not blown up.
 # A displacement shows as deviation through its part along the normal, hence the products with it.
-INPUTS = {
-    "normal_x": "normal_x",
-    "normal_y": "normal_y",
-    "normal_z": "normal_z",
-    "overhang": "(abs(normal_z) - normal_z) / 2",
-    "overhang_squared": "(abs(normal_z) - normal_z) ** 2 / 4",
-    "height": "height_mm / 20",
-    "radius": "sqrt(offset_x_mm**2 + offset_y_mm**2) / 20",
-    "stretch_x": "offset_x_mm * normal_x / 20",
-    "stretch_y": "offset_y_mm * normal_y / 20",
-    "stretch_z": "height_mm * normal_z / 20",
-    "bow": "(offset_x_mm**2 + offset_y_mm**2) * normal_z / 400",
-    "barrel": "height_mm * (offset_x_mm * normal_x + offset_y_mm * normal_y) / 400",
-    "section_reach": "section_reach_mm / 20",
-    "near_plate": "exp(-height_mm)",
-    "near_top": "exp(-depth_mm / 2)",
-    "near_edge": "exp(-edge_distance_mm)",
-    "convexity": "4 * convexity_mm",
-    "broad_convexity": "broad_convexity_mm",
-    "mean_curvature": "tanh(mean_curvature_per_mm)",
-    "broad_curvature": "tanh(2 * broad_curvature_per_mm)",
-    "gaussian_curvature": "tanh(gaussian_curvature_per_mm2)",
-    "roughness": "4 * roughness_mm",
-    "surface_variation": "5 * surface_variation",
-    "thinness": "exp(-thickness_mm / 3)",
-    "section": "log1p(section_mm2 / 100) / 3",
-    "is_hole": "is_hole",
+INPUTS: dict[str, Callable[[pd.DataFrame], pd.Series]] = {
+    "normal_x": lambda c: c.normal_x,
+    "normal_y": lambda c: c.normal_y,
+    "normal_z": lambda c: c.normal_z,
+    "overhang": lambda c: np.maximum(-c.normal_z, 0),
+    "overhang_squared": lambda c: np.maximum(-c.normal_z, 0) ** 2,
+    "height": lambda c: c.height_mm / 20,
+    "radius": lambda c: np.sqrt(c.offset_x_mm**2 + c.offset_y_mm**2) / 20,
+    "stretch_x": lambda c: c.offset_x_mm * c.normal_x / 20,
+    "stretch_y": lambda c: c.offset_y_mm * c.normal_y / 20,
+    "stretch_z": lambda c: c.height_mm * c.normal_z / 20,
+    "bow": lambda c: (c.offset_x_mm**2 + c.offset_y_mm**2) * c.normal_z / 400,
+    "barrel": lambda c: c.height_mm * (c.offset_x_mm * c.normal_x + c.offset_y_mm * c.normal_y) / 400,
+    "section_reach": lambda c: c.section_reach_mm / 20,
+    "near_plate": lambda c: np.exp(-c.height_mm),
+    "near_top": lambda c: np.exp(-c.depth_mm / 2),
+    "near_edge": lambda c: np.exp(-c.edge_distance_mm),
+    "convexity": lambda c: 4 * c.convexity_mm,
+    "broad_convexity": lambda c: c.broad_convexity_mm,
+    "mean_curvature": lambda c: np.tanh(c.mean_curvature_per_mm),
+    "broad_curvature": lambda c: np.tanh(2 * c.broad_curvature_per_mm),
+    "gaussian_curvature": lambda c: np.tanh(c.gaussian_curvature_per_mm2),
+    "roughness": lambda c: 4 * c.roughness_mm,
+    "surface_variation": lambda c: 5 * c.surface_variation,
+    "thinness": lambda c: np.exp(-c.thickness_mm / 3),
+    "section": lambda c: np.log1p(c.section_mm2 / 100) / 3,
+    "is_hole": lambda c: c.is_hole,
 }
 
 
 def model_inputs(cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame({name: cells.eval(formula) for name, formula in INPUTS.items()}).astype(np.float32)
+    return pd.DataFrame({name: formula(cells) for name, formula in INPUTS.items()}).astype(np.float32)
 
 
 def context_cells(cells: pd.DataFrame) -> np.ndarray:

@@ -45,7 +45,7 @@ def _neighbourhoods(surface: Surface, points: np.ndarray, normals: np.ndarray, r
     representatives = np.unique(box_of_cell, return_index=True)[1]
     described = []
     for chunk in np.array_split(representatives, len(representatives) // 5000 + 1):
-        near = tree.query(points[chunk], k=NEIGHBOURS)[1]
+        near = tree.query(points[chunk], k=NEIGHBOURS, workers=-1)[1]
         is_same_side = dot(sample_normals[near], normals[chunk, None]) > -0.9
         offsets = (samples[near] - points[chunk, None]) * is_same_side[..., None]
         described.append(_describe(offsets, normals[chunk], radius))

@@ -18,7 +18,7 @@ def smoothed(
     places: np.ndarray, values: np.ndarray, weights: np.ndarray, at: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The local mean at each place `at`, and how far to trust it: 1 among the data, 0 away from it."""
-    gaps, near = kd_tree(places).query(at, k=range(1, min(12, len(places)) + 1))
+    gaps, near = kd_tree(places).query(at, k=range(1, min(12, len(places)) + 1), workers=-1)
     shares = weights[near] * np.exp(-0.5 * (gaps**2 - gaps[:, :1] ** 2) / SMOOTHING_MM**2)
     means = (shares * values[near]).sum(axis=1) / shares.sum(axis=1)
     return means, np.clip(3 - gaps[:, 0] / (1.5 * SMOOTHING_MM), 0, 1)

@@ -4,6 +4,7 @@ import hashlib
 import re
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import trimesh
@@ -71,9 +72,9 @@ def read_bodies(path: Path, units: str) -> list[Trimesh]:
         with path.open("rb") as file:
             scene = trimesh.load_scene(file, kind, process=False, skip_materials=True)
         scale = MM_PER_UNIT[unit_symbol(scene.units or "mm") if kind == "3mf" else units]
+        parts: list[Any] = scene.dump()  # meshes or point clouds
         bodies = [
-            Trimesh(body.vertices * scale, getattr(body, "faces", None), process=False)
-            for body in scene.dump()
+            Trimesh(body.vertices * scale, getattr(body, "faces", None), process=False) for body in parts
         ]
     except Exception as error:  # each of trimesh's parsers fails in its own ways
         raise InputError(f"{path}: not a readable {kind.upper()} file ({error}). Export it again.") from None
@@ -93,7 +94,7 @@ def read_design(path: Path, units: str = "mm") -> Trimesh:
     bodies = [body for body in map(_tidied, read_bodies(path, units)) if len(body.faces)]
     if not bodies:
         raise InputError(f"{path}: holds points but no triangles. A design must be a mesh.")
-    mesh = _united(trimesh.util.concatenate(bodies))
+    mesh = _united(joined(bodies))
     if mesh.extents.max() > MAX_SIZE_MM:
         raise InputError(
             f"{path}: the part is {mesh.extents.max():,.0f} mm long, and the limit is {MAX_SIZE_MM:,} mm. "
@@ -102,6 +103,13 @@ def read_design(path: Path, units: str = "mm") -> Trimesh:
     if mesh.extents[2] < 1e-6:
         raise InputError(f"{path}: the mesh has no height. z must be the build direction.")
     return mesh
+
+
+def joined(bodies: list[Trimesh]) -> Trimesh:
+    vertices, faces = [body.vertices for body in bodies], [body.faces for body in bodies]
+    return (
+        bodies[0] if len(bodies) == 1 else Trimesh(*trimesh.util.append_faces(vertices, faces), process=False)
+    )
 
 
 def _tidied(body: Trimesh) -> Trimesh:
@@ -163,7 +171,7 @@ def design_id(mesh: Trimesh) -> str:
 
 
 def read_printed(path: Path, units: str, design: Trimesh) -> Trimesh:
-    """The mesh that was printed in the design's place. `am predict part` writes it in mm, whatever `units`."""
+    """The mesh printed in the design's place. `am predict part` writes it in mm, whatever `units`."""
     printed, margin = read_design(path), max(1.0, 0.05 * design.scale)
     if np.abs(printed.bounds - design.bounds).max() > margin:
         printed = read_design(path, units)

@@ -107,7 +107,7 @@ class ShapeModel:
         (folder / "surfaces.safetensors").write_bytes(safetensors.numpy.save(surfaces))
 
     @classmethod
-    def load(cls, folder: Path, design_id: str | None = None) -> "ShapeModel":
+    def load(cls, folder: Path, design_id: str = "") -> "ShapeModel":
         """Of the scanned designs' measurements, only those of `design_id` are read."""
         facts: dict[str, Any] = json.loads((folder / "model.json").read_text())
         lstm = LayerLSTM(len(INPUTS)).eval()

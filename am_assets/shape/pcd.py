@@ -58,7 +58,7 @@ def unpack_lzf(packed: np.ndarray, size: int) -> np.ndarray:
     out = np.zeros(size, np.uint8)
     read = written = 0
     while read < len(packed):
-        control = np.int64(packed[read])
+        control = int(packed[read])
         read += 1
         if control < 32:
             out[written : written + control + 1] = packed[read : read + control + 1]
@@ -66,9 +66,9 @@ def unpack_lzf(packed: np.ndarray, size: int) -> np.ndarray:
             continue
         length = (control >> 5) + 2
         if length == 9:
-            length += packed[read]
+            length += int(packed[read])
             read += 1
-        back = ((control & 31) << 8) + packed[read] + 1
+        back = ((control & 31) << 8) + int(packed[read]) + 1
         read += 1
         for place in range(written, written + length):
             out[place] = out[place - back]

@@ -44,8 +44,8 @@ class Prediction(Forecast):
         """deviation.ply holds the cells, coloured, with their values as fields that CloudCompare reads."""
         assert self.compensated is not None
         folder.mkdir(parents=True, exist_ok=True)
-        cloud = Trimesh(self.cells[XYZ].to_numpy(), process=False)
-        cloud.visual.vertex_colors = deviation_colours(self.cells["deviation_mm"].to_numpy())
+        colours = deviation_colours(self.cells["deviation_mm"].to_numpy())
+        cloud = Trimesh(self.cells[XYZ].to_numpy(), vertex_colors=colours, process=False)
         for name in ("deviation_mm", "lower_mm", "upper_mm", "novelty"):
             cloud.vertex_attributes[name] = self.cells[name].to_numpy(np.float32)
         cloud.export(folder / "deviation.ply")

@@ -36,7 +36,7 @@ class PartSettings(Settings):
     tolerance_mm: float = Field(0.2, gt=0, description="The deviation allowed either way")
     align: Literal["base", "best_fit", "none"] = Field(
         "base",
-        description="`base` takes height and tilt from the table or the part's base, and the rest by best fit; "
+        description="`base` takes height and tilt from the table or the base, the rest by best fit; "
         "`none` is for a scan already in place",
     )
     deviation_sign: Literal[1, -1] = Field(1, description="-1 for a table where positive is missing material")
@@ -47,7 +47,7 @@ class PartSettings(Settings):
     contour_points: int = Field(500, ge=32, le=2000, description="Points on each contour")
     study_baselines: Literal["thinned", "full"] = Field(
         "thinned",
-        description="What the study's RNN and LSTM train on. `full` takes minutes for each design of the process",
+        description="What the study's RNN and LSTM train on. `full` takes minutes for each design",
     )
 
     @field_validator("units", "scan_units", mode="before")

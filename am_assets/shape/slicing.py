@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from am_assets.lake.errors import InputError
 from am_assets.shape.points import kd_tree, sided, thinned
 from am_assets.shape.surface import Surface
 
@@ -16,6 +17,7 @@ FULL_CONTOURS_A_LAYER = 4
 LINK_REACH_MM = 3.0
 CELL_REACH_MM = 2.0
 CONTOUR_NEIGHBOUR_MM = 1.5
+MOST_CELLS = 4_000_000
 MOST_FLAT_CELLS = 200_000
 
 
@@ -87,7 +89,7 @@ def _arc_length_rings(contours: list[Contour], count: int) -> list[np.ndarray]:
 
 
 def _polar_ring(contours: list[Contour], count: int) -> np.ndarray:
-    """The study's sampling: for each of `count` angles about the layer's middle, the point nearest in angle."""
+    """The study's sampling: for `count` angles about the layer's middle, the point nearest in angle."""
     dense = np.vstack(_arc_length_rings(contours, 8 * count))
     offsets = dense[:, :2] - dense[:, :2].mean(axis=0)
     directions = offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-12)
@@ -121,6 +123,11 @@ def slice_design(surface: Surface, slicing: Slicing) -> pd.DataFrame:
             labels = np.broadcast_arrays(layer, number, point, left, right, contour.area < 0)
             blocks.append(np.column_stack([ring, *labels]))
             first_cell += len(ring)
+        if first_cell > MOST_CELLS:
+            raise InputError(
+                f"The design slices into more than {MOST_CELLS:,} cells, which is the limit. "
+                "Raise layer_mm or lower contour_points."
+            )
 
     flat = _flat_cells(surface, np.vstack([block[:, :6] for block in blocks] or [np.empty((0, 6))]))
     layers = np.minimum((flat[:, 2] - surface.floor) // slicing.layer_mm, len(levels) - 1)
@@ -164,7 +171,9 @@ def nearest_cells(
     cells: pd.DataFrame, points: np.ndarray, normals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each surface point, how far the nearest like-facing cell is, and its row."""
-    return kd_tree(sided(cells[XYZ].to_numpy(), cells[NORMAL].to_numpy())).query(sided(points, normals))
+    return kd_tree(sided(cells[XYZ].to_numpy(), cells[NORMAL].to_numpy())).query(
+        sided(points, normals), workers=-1
+    )
 
 
 def fill_cells(

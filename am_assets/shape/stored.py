@@ -76,7 +76,7 @@ def stored_model(lstm_model: Stored, design: Trimesh | None = None) -> "ShapeMod
     from am_assets.shape.model import ShapeModel
 
     folder = lstm_model.lake.root / lstm_model.frame(["model_path"]).iloc[0, 0]
-    return ShapeModel.load(folder, design_id(design) if design else None)
+    return ShapeModel.load(folder, design_id(design) if design else "")
 
 
 def sampled_rows(stored: Stored, columns: list[str], most: int) -> pd.DataFrame:

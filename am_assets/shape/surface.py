@@ -147,7 +147,7 @@ class Surface:
 def signed_distances(
     surface: Surface, points: np.ndarray, scan_normals: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each point's signed distance and the outward direction along which it is measured, in bounded memory."""
+    """Each point's signed distance and the outward direction of it, in bounded memory."""
     distances, normals = np.empty(len(points), np.float32), np.empty((len(points), 3), np.float32)
     order, chunks = spatial_order(points), -(-len(points) // CHUNK_POINTS)
     for first in range(chunks):

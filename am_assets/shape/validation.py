@@ -12,13 +12,14 @@ from am_assets.shape import similarity
 from am_assets.shape.examples import INPUTS, OWN, SECTORS, Examples, Rings, Thinning, draw
 from am_assets.shape.model import CANDIDATES, LEVEL, Candidates, ShapeModel, difficulty, run_network
 from am_assets.shape.networks import RingNetwork
+from am_assets.shape.points import thinned
 from am_assets.shape.training import STUDY_SET_UPS, fit_candidates, fit_ring_network
 
 MOST_EXAMPLES = 60_000
 EXAMPLES_A_PRINT = 4000
 MOST_FOLDS = 10  # a multiple of INNER_BLOCKS, so that each fold lies in one block
 INNER_BLOCKS = 5
-THINNED_RINGS = 32
+THINNED_RINGS = 32  # to train on; more are predicted
 THINNED_POINTS = 32
 FULL = Thinning(rings=100_000, points=500)
 
@@ -30,7 +31,7 @@ def gather(
 ) -> tuple[Examples, Rings]:
     """Draw from each print's slices in turn, so that memory does not grow with the number of prints."""
     count = min(EXAMPLES_A_PRINT, max(200, MOST_EXAMPLES // print_count))
-    thinning = FULL if is_study_full else Thinning(max(2, THINNED_RINGS // print_count), THINNED_POINTS)
+    thinning = FULL if is_study_full else Thinning(max(4, min(40, 2000 // print_count)), THINNED_POINTS)
     examples, rings, ring_count = [], [], 0
     for design, cells in prints:
         drawn, own_rings = draw(cells, design, count, thinning, ring_count)
@@ -125,7 +126,7 @@ class Validation:
         )
 
     def serve_without(self, fold: Patches) -> ShapeModel:
-        """The model for scoring `fold`. Its inner folds are blocks of designs, which all outer folds share."""
+        """The model for scoring `fold`. Its inner folds are blocks of designs, which the outer folds share."""
         others = [block for block in _split(self.everything, INNER_BLOCKS) if not block & fold]
         return self.serve(self.everything - fold, others if len(others) > 1 else None)
 
@@ -149,7 +150,9 @@ class Validation:
         self.progress(f"fit {name}")
         is_trained = _within(rings, patches)
         masked = replace(rings, deviation=np.where(is_trained, rings.deviation, np.float32("nan")))
-        return fit_ring_network(STUDY_SET_UPS[name], masked[is_trained.any(axis=1)])
+        usable = np.flatnonzero(is_trained.any(axis=1))
+        most = len(usable) if rings.deviation.shape[1] == FULL.points else THINNED_RINGS
+        return fit_ring_network(STUDY_SET_UPS[name], masked[usable[np.sort(thinned(len(usable), most))]])
 
     def held_out_rings(self, name: str, rings: Rings) -> np.ndarray:
         """The same for one of the study's networks: an example takes the value of the nearest ring cell."""

@@ -69,17 +69,14 @@ def test_prediction_explains_what_it_lacks(trained, lake, tmp_path):
         predicted(trained, trimesh.Trimesh(box.vertices, box.faces[:5]), tmp_path)
 
 
-def test_the_models_load_from_mlflow(trained):
+def test_the_models_load_from_mlflow(trained, monkeypatch):
     import mlflow.pyfunc
 
     cells = trained.read("surface_features", "wedge").sort_values("cell", ignore_index=True)
-    mlflow.set_registry_uri(tracking.tracking_uri(trained.paths))
-    try:
-        served, rnn = (
-            mlflow.pyfunc.load_model(trained.read(n)["model_uri"][0]) for n in ("lstm_model", "rnn_model")
-        )
-    finally:
-        mlflow.set_registry_uri(None)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking.tracking_uri(trained.paths))
+    served, rnn = (
+        mlflow.pyfunc.load_model(trained.read(n)["model_uri"][0]) for n in ("lstm_model", "rnn_model")
+    )
     stored = trained.read("predicted_deviations", "wedge").sort_values("cell")
     np.testing.assert_allclose(served.predict(cells)["deviation_mm"], stored["deviation_mm"], atol=1e-4)
     assert np.isfinite(rnn.predict(cells[:500])).all()

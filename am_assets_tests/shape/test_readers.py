@@ -17,7 +17,8 @@ from am_assets.shape.specimens import specimen
 
 POINTS = np.array([[1.5, -2.25, 3.0], [4.0, 5.125, -6.5], [7.75, 8.0, 9.5]])
 PCD_HEAD = "VERSION 0.7\nFIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nCOUNT 1 1 1\nPOINTS {}\nDATA {}\n"
-PLY_HEAD = "ply\nformat {} 1.0\nelement vertex {}\nproperty float x\nproperty float y\nproperty float z\nend_header\n"
+PLY_HEAD = "ply\nformat {} 1.0\nelement vertex {}\n" + "".join(f"property float {a}\n" for a in "xyz")
+PLY_HEAD += "end_header\n"
 
 
 def saved(folder, name, content):
@@ -77,7 +78,7 @@ def test_lzf_agrees_with_h5py(tmp_path):
             "a", data=data, chunks=data.shape, compression="lzf"
         ).id.read_direct_chunk((0,))[1]
     assert len(packed) < len(data)
-    np.testing.assert_array_equal(unpack_lzf(np.frombuffer(packed, np.uint8).astype(int), len(data)), data)
+    np.testing.assert_array_equal(unpack_lzf(np.frombuffer(packed, np.uint8), len(data)), data)
 
 
 def test_a_deviation_table_follows_its_sign_and_units(tmp_path):
