@@ -1,4 +1,4 @@
-"""Runs what the manual says to type. Blocks marked `console` start servers or install, and have tests of their own."""
+"""Runs what the manual says to type. Blocks marked `console` start servers or install things."""
 
 import os
 import re

@@ -25,14 +25,13 @@ _STANDARD_CHECKS = {
 
 def dagster_asset(project: Project, step: Step) -> dg.AssetsDefinition:
     partitions = PRINTS if step.is_per_print else None
-    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # checks by partition
-        checks = [
-            dg.AssetCheckSpec(name, asset=table.name, description=text, partitions_def=partitions)
-            for table in step.tables
-            for name, text in (
-                _STANDARD_CHECKS | dict(step.checks if table is step.tables[0] else {})
-            ).items()
-        ]
+    for notice in (dg.PreviewWarning, dg.BetaWarning):  # about checks by partition, and data versions
+        warnings.filterwarnings("ignore", category=notice)
+    checks = [
+        dg.AssetCheckSpec(name, asset=table.name, description=text, partitions_def=partitions)
+        for table in step.tables
+        for name, text in (_STANDARD_CHECKS | dict(step.checks if table is step.tables[0] else {})).items()
+    ]
 
     @dg.multi_asset(
         name=step.name,

@@ -49,7 +49,7 @@ def _config(lake: Lake) -> dict[str, Any]:
     config: dict[str, Any] = {
         "telemetry": {"enabled": False},
         "nux": {"enabled": False},
-        "concurrency": {"runs": {"max_concurrent_runs": Automation.of(lake).slots}},
+        "run_queue": {"max_concurrent_runs": Automation.of(lake).slots, "dequeue_interval_seconds": 1},
         "python_logs": {"managed_python_loggers": ["am_assets"]},
         "retention": {"sensor": {"purge_after_days": {"skipped": 1}}},
         "compute_logs": {
@@ -58,6 +58,7 @@ def _config(lake: Lake) -> dict[str, Any]:
         },
     }
     if (cluster := Cluster.of(lake)).host:
+        cluster.check_reachable()
         config["storage"] = {"postgres": {"postgres_url": cluster.database_url("am_dagster")}}
     return config
 

@@ -28,7 +28,7 @@ def serve(lake: Lake, dagster_port: int, mlflow_port: int) -> None:
     for port, option in ((dagster_port, "--port"), (mlflow_port, "--mlflow-port")):
         if _answers(port):
             raise InputError(f"Port {port} is in use. Choose another with {option}.")
-    for stop in (signal.SIGTERM, signal.SIGHUP):
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     log.info("Starting Dagster and MLflow; their logs are in %s", lake.work / "logs")
     with locked(lake.lock("ui")), contextlib.ExitStack() as stack, contextlib.suppress(KeyboardInterrupt):
@@ -78,7 +78,7 @@ def _start(lake: Lake, name: str, arguments: list[str], stack: contextlib.ExitSt
 
 def _stop(server: subprocess.Popen) -> None:
     with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
-        os.killpg(server.pid, signal.SIGTERM)
+        server.send_signal(signal.SIGINT)  # on which it winds up its own children
         server.wait(15)
     with contextlib.suppress(ProcessLookupError):
         os.killpg(server.pid, signal.SIGKILL)

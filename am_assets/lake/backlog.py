@@ -9,6 +9,8 @@ from am_assets.lake.plan import Plan
 from am_assets.lake.steps import Step
 from am_assets.lake.store import Record
 
+SUMMARIES = "the lake's summaries"
+
 
 @dataclass(frozen=True)
 class Work:
@@ -80,7 +82,7 @@ def ready(
 def _scope(step: Step, folder: str) -> str:
     if step.is_per_print:
         return f"print {folder}"
-    return f"all {step.pipelines[0]} inputs" if step.pipelines else "the lake's summaries"
+    return f"all {step.pipelines[0]} inputs" if step.pipelines else SUMMARIES
 
 
 def _work(plan: Plan, scope: str, parts: list[tuple[Step, str]]) -> Work:

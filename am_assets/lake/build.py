@@ -100,7 +100,7 @@ def _computed(plan: Plan, step: Step, unit: Unit, made: Path, run_id: str) -> li
     if (made / _FINISHED).exists():  # a run that was killed got this far
         return [Record(**values) for values in json.loads((made / _FINISHED).read_bytes())]
     shutil.rmtree(made, ignore_errors=True)
-    log.info("  %s %s", step.name, " ".join(f"{name}={unit.labels[name]}" for name in step.per))
+    log.info("  %s", " ".join([step.name, *(f"{name}={unit.labels[name]}" for name in step.per)]))
     job = _job(plan, step, unit, run_id)
     records = [
         Record(
@@ -166,7 +166,7 @@ def _job(plan: Plan, step: Step, unit: Unit, run_id: str) -> Job:
 
 
 def _write_outputs(job: Job, records: list[Record], made: Path) -> None:
-    step, constants = job.step, {**job.labels, "is_simulated": job.is_simulated}
+    step, constants = job.step, dict(job.labels)
     writers = [
         TableWriter(table, made / table.name / record.data_file, constants)
         for table, record in zip(step.tables, records, strict=True)
@@ -174,13 +174,14 @@ def _write_outputs(job: Job, records: list[Record], made: Path) -> None:
     available = {**job.upstream, "job": job}
     result = step.function(**{name: available[name] for name in signature(step.function).parameters})
     for batch in result if isinstance(result, Iterator) else [result]:
+        constants["is_simulated"] = job.is_simulated  # cleared by a function that leaves simulated rows out
         if batch is not None:
             for writer, rows in zip(writers, batch if len(writers) > 1 else [batch], strict=True):
                 if rows is not None:
                     writer.write(rows)
     for writer, record in zip(writers, records, strict=True):
         faults = writer.finish()
-        record.rows = writer.rows
+        record.rows, record.is_simulated = writer.rows, job.is_simulated
         record.checks = [{"name": DECLARATION_CHECK, "passed": not faults, "detail": "; ".join(faults)}]
     first = records[0]
     first.checks += job.checks

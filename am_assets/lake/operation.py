@@ -1,11 +1,13 @@
 """The sections of lake.toml that say how the lake is run."""
 
 import os
+import socket
 from typing import ClassVar, Self
 from urllib.parse import quote
 
 from pydantic import Field
 
+from am_assets.lake.errors import SetupError
 from am_assets.lake.paths import Lake
 from am_assets.lake.settings import Section
 
@@ -52,8 +54,17 @@ class Cluster(_LakeSection):
         password = quote(os.environ.get("AM_REDIS_PASSWORD", ""), safe="")
         return f"redis://{f':{password}@' if password else ''}{self.host}:{self.redis_port}/0"
 
-    def database_url(self, database: str, scheme: str = "postgresql") -> str:
-        return f"{scheme}://{self.postgres_user}@{self.host}:{self.postgres_port}/{database}"
+    def database_url(self, database: str) -> str:
+        return f"postgresql+psycopg2://{self.postgres_user}@{self.host}:{self.postgres_port}/{database}"
+
+    def check_reachable(self) -> None:
+        for service, port in (("Redis", self.redis_port), ("PostgreSQL", self.postgres_port)):
+            try:
+                socket.create_connection((self.host, port), timeout=5).close()
+            except OSError as error:
+                raise SetupError(
+                    f"{service} does not answer at {self.host}:{port} ({error}). Start it, or mend [cluster]."
+                ) from None
 
 
 # Nothing leaves the machine.

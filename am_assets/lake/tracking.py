@@ -32,7 +32,7 @@ _STORED_PLACES = {
 def tracking_uri(lake: Lake) -> str:
     cluster = Cluster.of(lake)
     if cluster.host:
-        return cluster.database_url("am_mlflow", "postgresql+psycopg2")
+        return cluster.database_url("am_mlflow")
     return "sqlite:///" + str(lake.mlflow / "mlflow.db").replace("%", "%25").replace("?", "%3F")
 
 
