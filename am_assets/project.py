@@ -1,7 +1,6 @@
 """The three pipelines, the SQL models and the reports as one graph, bound to a lake."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from pathlib import Path
 
 from am_assets.lake import catalog, tracking
@@ -11,21 +10,23 @@ from am_assets.lake.paths import Lake, package_data
 from am_assets.lake.plan import Plan
 from am_assets.lake.sql_models import read_models
 from am_assets.lake.status import failed_inputs_step
+from am_assets.report.assets import report_steps
+from am_assets.shape import assets as shape
+from am_assets.video import assets as video
+from am_assets.weld import assets as weld
 
-PIPELINES = [
-    import_module(f"am_assets.{name}.assets").PIPELINE
-    for name in ("video", "shape", "weld")
-    if (Path(__file__).parent / name / "assets.py").exists()
-]
+PIPELINES = [video.PIPELINE, shape.PIPELINE, weld.PIPELINE]
 
 
 def graph_of(lake: Lake) -> Graph:
     core = Graph(PIPELINES)
     failures = failed_inputs_step([step.name for step in core.steps if not step.upstream])
+    reports = report_steps(core)
+    reserved = ["provenance", *(step.name for step in reports)]
     models, rejected = read_models(
-        [package_data("dbt_like_sql"), lake.sql], [*core.tables, failures.name], ["provenance"]
+        [package_data("dbt_like_sql"), lake.sql], [*core.tables, failures.name], reserved
     )
-    return Graph(PIPELINES, [failures, *models], rejected)
+    return Graph(PIPELINES, [failures, *models, *reports], rejected)
 
 
 @dataclass(frozen=True)

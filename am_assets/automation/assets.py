@@ -39,6 +39,7 @@ def dagster_asset(project: Project, step: Step) -> dg.AssetsDefinition:
         specs=[_spec(step, table, partitions) for table in step.tables],
         check_specs=checks,
         can_subset=True,
+        op_tags={"dagster/priority": -list(project.graph.tables).index(step.name)},  # in the order declared
     )
     def materialise(context: dg.AssetExecutionContext) -> Iterator[dg.Output | dg.AssetCheckResult]:
         print_id = context.partition_key if step.is_per_print else None

@@ -5,12 +5,13 @@ from typing import Any
 
 from am_assets.lake.graph import Graph
 from am_assets.lake.job import Job
-from am_assets.lake.steps import EVERYTHING, PER_LAKE, PER_PRINT, PER_PROCESS, Input, Step
+from am_assets.lake.steps import EVERYTHING, PER_LAKE, PER_PRINT, PER_PROCESS, Step
 from am_assets.lake.tables import PRINT_ID, Column, Table
+from am_assets.shape.inputs import is_scanned
 
 _PAGE = (
     Column("page", "string", "The HTML file, relative to reports/"),
-    Column("verdict", "string", "The worst on the page: bad, unknown or good"),
+    Column("verdict", "string", "bad, unknown or good"),
     Column("finding", "string", "What the page opens with"),
 )
 PRINT_REPORTS = Table("print_reports", "The page of each print.", (PRINT_ID, *_PAGE), key=("print_id",))
@@ -45,14 +46,10 @@ def report_steps(core: Graph) -> list[Step]:
     pages = tuple(table.name for table in TABLES[:-1])
     return [
         step(PRINT_REPORTS, PER_PRINT, ("video", "shape")),
-        step(SHAPE_MODEL_REPORTS, PER_PROCESS, ("shape",), when=_is_measured),
+        step(SHAPE_MODEL_REPORTS, PER_PROCESS, ("shape",), when=is_scanned),
         step(WELD_REPORT, PER_LAKE, ("weld",)),
         step(OVERVIEW_REPORT, PER_LAKE, (), upstream=(*pages, *_SUMMARIES)),
     ]
-
-
-def _is_measured(item: Input) -> bool:
-    return bool({"scan", "deviations"} & item.files.keys())
 
 
 def _writer(name: str) -> Callable[[Job], dict[str, Sequence[str]]]:

@@ -60,3 +60,8 @@ class Section:
     finding: str
     verdict: Verdict
     blocks: Sequence[Block] = ()
+    link: str = ""  # another page that says more, in place of blocks
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -60,7 +60,10 @@ def _write(job: Job, page: str, title: str, sections: Sequence[Section]) -> Page
         is_simulated=job.is_simulated,
         home="" if is_overview else "../" * page.count("/") + "index.html",
     )
+    # A print is summed up by its worst section; any other page by the one that it opens with.
     worst = min(sections, key=lambda section: WORST_FIRST.index(section.verdict))
+    if not job.step.is_per_print and worst.verdict != "bad":
+        worst = sections[0]
     return {"page": [page], "verdict": [worst.verdict], "finding": [worst.finding]}
 
 
