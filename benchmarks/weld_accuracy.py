@@ -1,9 +1,8 @@
-"""Accuracy of the served weld model on the public database's fixed folds. About 3 CPU minutes.
+"""Accuracy of the served weld model on the public database's fixed folds. About 2 CPU minutes.
 
-python -m benchmarks.weld_accuracy DATA_FOLDER [--recipe]
+python -m benchmarks.weld_accuracy DATA_FOLDER
 
-DATA_FOLDER holds weld/welddb.data and weld/folds.csv. `--recipe` adds the study's recipe, searched anew in
-each fold of the first split, which takes about 10 CPU minutes more.
+DATA_FOLDER holds weld/welddb.data and weld/folds.csv.
 """
 
 import argparse
@@ -13,8 +12,8 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from am_assets.weld import classes, quality, scoring, study
-from am_assets.weld.columns import GROUP_1, HARDNESS, TARGETS, TENSILE
+from am_assets.weld import classes, quality, scoring
+from am_assets.weld.columns import TARGETS, TENSILE
 from am_assets.weld.reader import read_welds
 from am_assets.weld.settings import WeldSettings
 
@@ -22,7 +21,7 @@ DEPOSIT_SPLITS = [f"fold_deposit_{number}" for number in range(4)]
 
 
 def show(title, table):
-    print(f"\n## {title}\n\n{table.to_markdown(floatfmt='.3f')}", flush=True)
+    print(f"\n## {title}\n\n{table.to_markdown(floatfmt='.4f')}", flush=True)
 
 
 def scores_of(welds, table, folds, model="served"):
@@ -91,29 +90,9 @@ def class_calls(welds, held_out):
     return pd.DataFrame(rows).groupby("case", sort=False).mean()
 
 
-def against_recipe(welds, folds, held_out):
-    """The recipe's algorithm is the one with the best held-out score, which flatters it."""
-    split, rows = DEPOSIT_SPLITS[0], {}
-    outer = [(folds[split] == fold).to_numpy() for fold in range(scoring.FOLDS)]
-    for target in (*GROUP_1, HARDNESS):
-        candidates = study.compare(welds, target, outer, target == HARDNESS, is_quick=False, seed=0)
-        scores = study.score_rows(welds, target, candidates, held_out[split].table[target].to_numpy())
-        scores = scores.set_index("model")
-        best = scores["rmse"].drop("served").idxmin()
-        less = 1 - scores["rmse"]["served"] / scores["rmse"][best]
-        rows[target] = {
-            "recipe": best,
-            "recipe_r2": scores["r2"][best],
-            "served_r2": scores["r2"]["served"],
-            "less_rmse": less,
-        }
-    return pd.DataFrame(rows).T
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--recipe", action="store_true")
     arguments = parser.parse_args()
     welds = read_welds(arguments.data / "weld" / "welddb.data")
     folds = pd.read_csv(arguments.data / "weld" / "folds.csv")
@@ -124,8 +103,6 @@ def main():
     show("Fold 0 of the first split", untouched_fold(welds, folds, held_out))
     show("The out-of-range flag, on yield strength", range_flag(welds, held_out))
     show("Class calls, mean of four deposit splits", class_calls(welds, held_out))
-    if arguments.recipe:
-        show("Against the study's recipe, first split", against_recipe(welds, folds, held_out))
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ def find_header(rows: Sequence[Sequence[str]], is_column: IsColumn | None = None
         return known.index(max(known)) if any(known) else None
     width = max((sum(map(bool, row)) for row in rows[len(rows) // 2 :]), default=0)
     first = next((i for i, row in enumerate(rows) if 2 * _count_numbers(row) >= width), len(rows))
-    wide = [i for i in range(first) if 2 * sum(map(bool, rows[i])) > width]
+    wide = [i for i in range(first) if 2 * sum(not is_blank(cell) for cell in rows[i]) > width]
     if len(wide) > 1 and all(cell[:1] in "([" for cell in rows[wide[-1]]):
         return wide[-2]  # the last one holds units
     return wide[-1] if wide else None
@@ -191,7 +191,8 @@ def _take_header(lines: list[Line], is_column: IsColumn | None) -> tuple[list[st
 def _holds_units(row: list[str], below: list[str]) -> bool:
     over_numbers = [cell for cell, value in zip(row, below, strict=False) if parse_number(value) is not None]
     has_values = any(re.match(r"[<>≤≥~+−-]?\s*[.,]?\d", cell) for cell in row)
-    return not has_values and not all(map(is_blank, over_numbers))
+    is_rule = not "".join(row).strip("-")
+    return is_rule or not (has_values or all(map(is_blank, over_numbers)))
 
 
 def _check_row_count(path: Path, count: int, max_rows: int) -> None:

@@ -9,6 +9,8 @@ from am_assets.weld.cells import UNUSABLE
 from am_assets.weld.columns import ENERGY, FIELDS, INPUTS, TEMPERATURE
 from am_assets.weld.settings import COMPONENTS, DEFAULT_PROFILE
 
+Part = tuple[str, list[Block]]  # a finding, and what shows it
+MAX_LISTED = 20_000  # rows in one of the page's CSV files; `am sql` has the rest
 _FIGURES = {
     "weld_supervised_models": {
         "comparison": "Group 1: the study's nine tuned algorithms and the served model. Shorter is better.",
@@ -26,22 +28,23 @@ _FIGURES = {
 
 
 def sections(job: Job) -> list[Section]:
+    """The verdict is on the model. Whether a weld is good depends on its use, so no verdict says that."""
     if not len(job.upstream["welds"]):
         return [Section("Welds", "No weld table could be read.", "unknown")]
-    found = [
-        section(job)
-        for section, needs in (
-            (_accuracy, "weld_models"),
-            (_quality, "wqi_scores"),
-            (_classes, "weld_classes"),
-        )
-        if len(job.upstream[needs])
-    ]
-    return [
-        *(found or [Section("Accuracy", "No model could be trained.", "unknown")]),
-        *_study(job),
-        _cells(job),
-    ]
+    if not len(job.upstream["weld_models"]):
+        return [Section("The model", "No model could be trained.", "unknown"), _cells(job)]
+    finding, blocks = _accuracy(job)
+    for title, part, needs in (
+        ("Classes", _classes, "weld_classes"),
+        ("Quality index", _quality, "wqi_scores"),
+        ("Against the published study", _study, "weld_supervised_models"),
+    ):
+        if len(job.upstream[needs]):
+            text, more = part(job)
+            blocks += [Heading(title), Text(text), *more]
+            finding += f" {text}" if more and part is not _study else ""
+    has_skill = _table(job, "weld_models")["has_skill"].any()
+    return [Section("The model", finding, "good" if has_skill else "unknown", blocks), _cells(job)]
 
 
 def _table(job: Job, asset: str) -> pd.DataFrame:
@@ -60,7 +63,7 @@ def _stored_pictures(job: Job, asset: str, captions: dict[str, str]) -> list[Blo
     ]
 
 
-def _accuracy(job: Job) -> Section:
+def _accuracy(job: Job) -> Part:
     served, scores = _table(job, "weld_models"), _table(job, "weld_scores")
     skilled = served[served["has_skill"]]
     finding = f"The model predicts {len(skilled)} of {len(served)} properties better than their mean."
@@ -104,14 +107,14 @@ def _accuracy(job: Job) -> Section:
             shown=8,
         ),
     ]
-    return Section("Accuracy", finding, "good" if len(skilled) else "unknown", blocks)
+    return finding, blocks
 
 
 def _predictions(job: Job) -> pd.DataFrame:
     rows = _table(job, "weld_predictions").query("is_scored").dropna(subset="predicted")
     miss = (rows["measured"] - rows["predicted"]).abs() / (rows["predicted_high"] - rows["predicted_low"])
     columns = ["weld_id", "target", "measured", "predicted", "predicted_low", "predicted_high", "drivers"]
-    return rows.loc[miss.sort_values(ascending=False).index, columns].round(1)
+    return rows.loc[miss.sort_values(ascending=False).index[:MAX_LISTED], columns].round(1)
 
 
 def _curves(job: Job) -> list[Block]:
@@ -126,13 +129,13 @@ def _curves(job: Job) -> list[Block]:
     ]
 
 
-def _quality(job: Job) -> Section:
+def _quality(job: Job) -> Part:
     scores = _table(job, "wqi_scores")
     own = scores[scores["profile"] == DEFAULT_PROFILE].dropna(subset="wqi").sort_values("wqi")
     if own.empty:
-        return Section("Quality index", "None of the properties in the quality index is known.", "unknown")
+        return "None of the properties in the quality index is known.", []
     low, middle, high = own["wqi"].quantile([0.05, 0.5, 0.95])
-    finding = f"The median {DEFAULT_PROFILE} index is {middle:.2f}; 90% lie from {low:.2f} to {high:.2f}."
+    finding = f"The median quality index is {middle:.2f}; 90% lie from {low:.2f} to {high:.2f}."
     blocks: list[Block] = [
         Text("Each component is on a fixed physical scale from 0 to 1, whatever the other welds are."),
         *_stored_pictures(
@@ -150,13 +153,13 @@ def _quality(job: Job) -> Section:
         blocks.insert(
             1, Text(f"Left out, for want of data: {', '.join(unknown)}. The other weights are scaled up.")
         )
-    return Section("Quality index", finding, "good", blocks)
+    return finding, blocks
 
 
-def _classes(job: Job) -> Section:
+def _classes(job: Job) -> Part:
     chances, validation = _table(job, "weld_classes"), _table(job, "weld_validation")
     if chances[["tensile_probability", "probability"]].isna().all(axis=None):
-        return Section("Classes", "The properties that the classes limit cannot be predicted.", "unknown")
+        return "The properties that the classes limit cannot be predicted.", []
     has_all = chances["probability"].notna().any()
     column, scope = (
         ("probability", "a class") if has_all else ("tensile_probability", "a class's tensile limits")
@@ -171,17 +174,17 @@ def _classes(job: Job) -> Section:
         Rows("weld_validation", calls.round(2), "Held-out calls against the welds' own tests.", shown=14),
         Rows("weld_classes", wide.round(2).reset_index(), f"The probability of meeting {scope}.", shown=8),
     ]
-    return Section("Classes", finding, "good", blocks)
+    return finding, blocks
 
 
-def _study(job: Job) -> list[Section]:
+def _study(job: Job) -> Part:
     supervised, sparse = _table(job, "weld_supervised_models"), _table(job, "weld_self_trained_models")
     both = pd.concat([supervised, sparse]).dropna(subset="r2")
     chosen, served = (
         both[rows].set_index("target")["rmse"] for rows in (both["is_chosen"], both["model"] == "served")
     )
     if not len(ratio := (served / chosen).dropna()):
-        return []
+        return "There are too few measured values to compare.", []
     finding = f"The served model beats the study's recipe on {(ratio < 1).sum()} of {len(ratio)} properties."
     if len(gain := sparse["self_training_gain_r2"].dropna()):
         finding += f" Self-training changed R² by a median of {gain.median():+.3f}."
@@ -192,7 +195,7 @@ def _study(job: Job) -> list[Section]:
         blocks += [Heading("Principal components")] * (asset == "weld_pca") + _stored_pictures(
             job, asset, captions
         )
-    return [Section("Against the published study", finding, "good", blocks)]
+    return finding, blocks
 
 
 def _cells(job: Job) -> Section:
@@ -203,7 +206,7 @@ def _cells(job: Job) -> Section:
     if issues.empty:
         return Section("The data", f"{finding} No cell needed interpreting.", verdict)
     finding += f" {(~is_doubtful).sum():,} cells were interpreted, and {is_doubtful.sum():,} need a look."
-    ordered = pd.concat([issues[is_doubtful], issues[~is_doubtful]])
+    ordered = pd.concat([issues[is_doubtful], issues[~is_doubtful]]).head(MAX_LISTED)
     return Section(
         "The data", finding, verdict, [Rows("weld_issues", ordered, "Those that need a look come first.", 10)]
     )

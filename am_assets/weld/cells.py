@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from am_assets.lake.sheets import is_blank, parse_number
 from am_assets.weld.columns import CHOICES, FIELDS, MAX_IMPURITY_PCT, Field
-from am_assets.weld.headers import SAME, Conversion, conversion
+from am_assets.weld.headers import UNSTATED, Conversion, conversion
 
 UNUSABLE = ("implausible", "unreadable")
 _NUMBER = r"[+-]?[\d.,]*\d"
@@ -44,7 +44,7 @@ def read_choice(column: str, text: str) -> Cell:
     return Cell(None, "unreadable", f"not reported: expected one of {', '.join(CHOICES[column])}")
 
 
-def read_quantity(column: str, text: str, decimal: str | None = ".", unit: Conversion = SAME) -> Cell:
+def read_quantity(column: str, text: str, decimal: str | None = ".", unit: Conversion = UNSTATED) -> Cell:
     """The cell's value in the column's unit, with what was done to get it."""
     field = FIELDS[column]
     is_pwht = column.startswith("pwht")
@@ -60,10 +60,10 @@ def read_quantity(column: str, text: str, decimal: str | None = ".", unit: Conve
         value, issue, action, unit = _interpret(column, plain, decimal, unit)
         if value is None:
             return Cell(None, "unreadable", "not reported: not a number")
-    if unit != SAME and not (is_pwht and value == 0):  # 0 means no heat treatment, in °F too
+    if unit != UNSTATED and not (is_pwht and value == 0):  # 0 means no heat treatment, in °F too
         value = _rounded(value * unit[0] + unit[1])
     # Nobody reports a few parts per billion, nor more vanadium than 5%: the other unit was meant.
-    if repaired := _repair_unit(field, value, was_converted=unit[0] != 1):
+    if repaired := _repair_unit(field, value, unit):
         value, issue = _rounded(value * repaired[0]), issue or "wrong_unit"
         action = ", ".join(filter(None, (repaired[1], action)))
     if issue == "below_limit":
@@ -83,10 +83,12 @@ def _rounded(value: float) -> float:
     return float(f"{value:.12g}")
 
 
-def _repair_unit(field: Field, value: float, was_converted: bool) -> tuple[float, str] | None:
-    if was_converted:
+def _repair_unit(field: Field, value: float, unit: Conversion) -> tuple[float, str] | None:
+    if unit[0] != 1:
         return None
-    is_self_shielded = field.name == "aluminium_ppm" and value < 2 and value != int(value)
+    is_self_shielded = (
+        field.name == "aluminium_ppm" and unit is UNSTATED and value < 2 and value != int(value)
+    )
     if field.unit == "ppm" and value > 0 and (value < 0.5 or is_self_shielded):
         return 1e4, "read as wt%"
     if field.name in _TRACE_IN_PCT and value >= 5:

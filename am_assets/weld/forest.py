@@ -9,6 +9,7 @@ import numpy as np
 
 TREES = 100
 MAX_LEAVES = 2000  # about; holds the size of the files and the time to predict
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,27 @@ def flatten(trees: list) -> Forest:
 def _walk(
     x: np.ndarray, roots: np.ndarray, feature: np.ndarray, value: np.ndarray, right: np.ndarray
 ) -> np.ndarray:
+    """A block of rows goes down a tree level by level, with no branch for the processor to guess wrong."""
     total = np.zeros(len(x))
-    for start in range(0, len(x), 1024):  # one tree and one block of rows fit in the cache
+    rows, nodes = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
+    for start in range(0, len(x), _BLOCK):
+        size = min(_BLOCK, len(x) - start)
         for root in roots:
-            for row in range(start, min(start + 1024, len(x))):
-                node = root
-                while feature[node] >= 0:
-                    node = node + 1 if x[row, feature[node]] <= value[node] else right[node]
-                total[row] += value[node]
+            if feature[root] < 0:
+                total[start : start + size] += value[root]
+                continue
+            for at in range(size):
+                rows[at], nodes[at] = start + at, root
+            walking = size
+            while walking:
+                kept = 0
+                for at in range(walking):
+                    row, node = rows[at], nodes[at]
+                    goes_right = x[row, np.uint8(feature[node])] > value[node]
+                    child = np.uint32(node + 1 + goes_right * (right[node] - node - 1))
+                    is_leaf = feature[child] < 0
+                    total[row] += is_leaf * value[child]
+                    rows[kept], nodes[kept] = row, child
+                    kept += not is_leaf
+                walking = kept
     return total / len(roots)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from am_assets.weld.columns import ENERGY, FIELDS
 
 Conversion = tuple[float, float]  # value * scale + offset
-SAME: Conversion = (1, 0)
+UNSTATED: Conversion = (1, 0)  # this very object where no unit is named, so the column's own is assumed
 
 
 def _units(*groups: tuple[str, float], **offset: Conversion) -> dict[str, Conversion]:
@@ -115,9 +115,9 @@ def _match(text: str) -> Heading | None:
         for name, unit in ((first, second), (second, first)):  # "C wt%" and "wt% C"
             if column := _SPELLINGS.get(name):
                 if not unit:
-                    return Heading(column, SAME)
+                    return Heading(column, UNSTATED)
                 is_repeat = _SPELLINGS.get(unit) == column  # "Carbon (C)"
-                if found := conversion(column, unit) or (SAME if is_repeat else None):
+                if found := conversion(column, unit) or (UNSTATED if is_repeat else None):
                     return Heading(column, found)
     if len(words) > 2 and (column := _SPELLINGS.get(words[0])) and _SPELLINGS.get(words[1]) == column:
         return _match(" ".join(words[1:]))  # "Carbon, C (wt%)"

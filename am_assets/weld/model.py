@@ -251,9 +251,12 @@ def _fit_curves(x: np.ndarray, labels: network.Labels, deposit: np.ndarray, seed
 
     unseen = networks.predict(x[has_pair])[hidden_from[:, has_pair], np.arange(has_pair.sum())]
     temp, energy, is_fixed_energy = (part[has_pair] for part in labels[2:])
-    # Each half is calibrated where it was the one measured, or on all pairs if those are few.
+    # Each half is calibrated where it was the one measured, if there are enough such pairs. Failing that,
+    # pairs on the slope serve for the temperature: on a shelf, an energy says nothing of it.
+    is_on_slope = (energy > 20) & (energy < 0.7 * np.quantile(energy, 0.9))
     halves = [
-        rows if rows.sum() >= 10 else np.ones_like(rows) for rows in (~is_fixed_energy, is_fixed_energy)
+        next((rows for rows in choices if rows.sum() >= 10), np.ones(len(energy), bool))
+        for choices in ([~is_fixed_energy], [is_fixed_energy, is_on_slope])
     ]
 
     def held_out(floors: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -27,7 +27,7 @@ from am_assets.weld.columns import (
     TARGETS,
     TEMPERATURE,
 )
-from am_assets.weld.headers import SAME, is_column, read_heading
+from am_assets.weld.headers import UNSTATED, is_column, read_heading
 
 MAX_TRAINING_ROWS = 100_000
 MAX_PREDICTED_ROWS = 500_000
@@ -128,7 +128,7 @@ def _clean_column(
     raw: pd.DataFrame, name: str, header: str, decimal: str | None
 ) -> tuple[pd.Series, pd.DataFrame]:
     heading = read_heading(header)
-    unit = (heading and heading.conversion) or SAME
+    unit = (heading and heading.conversion) or UNSTATED
     codes, texts = pd.factorize(raw[name])
     cells: list[Cell] = []
     try:

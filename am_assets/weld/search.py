@@ -89,7 +89,7 @@ SUPERVISED = {
     ),
     "svr": Algorithm(
         _standardised(SVR),
-        {"C": [0.3, 1, 3, 10, 30], "gamma": [0.003, 0.01, 0.03, 0.1], "epsilon": [0.05, 0.2]},
+        {"C": [0.3, 1, 3, 10, 30], "gamma": [0.01, 0.03, 0.1, 0.3, 1], "epsilon": [0.05, 0.2]},
     ),
 }
 SPARSE = {  # group 2 has a hundred labels or so

@@ -50,6 +50,7 @@ def workbook(tmp_path, **tables):
         "sep=;\n" + CLEAN.replace(",", ";"),
         "```csv\n" + CLEAN + "```\n",
         CLEAN + "Total,1.55,1017\n",
+        CLEAN.replace("y\n", "y\n,-,-\n"),
         "id,x,y\nA 1,0.05,1020\nid,x,y\nB,1.5,-3",
         "id;x;y\nA 1;0,05;1.020\nB;1,5;−3\n",
         'id,x,y\nA 1,"0,05",1\u00a0020\nB,"1,5",-3\n',

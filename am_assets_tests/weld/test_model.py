@@ -138,3 +138,15 @@ def test_accuracy_on_the_public_database(public_data):
     floors = dict(zip([*GROUP_1, HARDNESS], [0.83, 0.88, 0.73, 0.71, 0.67, 0.83, 0.88], strict=True))
     assert (scores["r2"][list(floors)] > pd.Series(floors)).all(), scores["r2"]
     assert scores["coverage"][GROUP_1].between(0.86, 0.94).all(), scores["coverage"]
+
+
+def test_tests_at_fixed_temperatures_alone_give_the_transition_temperature(training, unseen):
+    fitted = model.fit(
+        training[training["charpy_kind"] == "fixed_temperature"].assign(**dict.fromkeys(DIRECT, np.nan))
+    )
+    welds = unseen[unseen["charpy_kind"] == "fixed_energy"]
+    predicted = table(fitted, welds, energy=welds[ENERGY].to_numpy()).set_index(welds.index)
+    low, high = predicted[f"{TEMPERATURE}_low"], predicted[f"{TEMPERATURE}_high"]
+    assert metrics.r2_score(welds[TEMPERATURE], predicted[TEMPERATURE]) > 0.6
+    assert welds[TEMPERATURE].between(low, high).mean() > 0.8
+    assert (high - low).median() < 60

@@ -88,6 +88,8 @@ def test_choices(column, text, value):
         ),
         ("C [ppm]", "700", "carbon_pct", 0.07),
         ("O (wt%)", "0.043", "oxygen_ppm", 430),
+        ("Al", "1.5", "aluminium_ppm", 15_000),
+        ("Al (ppm)", "1.5", "aluminium_ppm", 1.5),
         ("N", "80", "nitrogen_ppm", 80),
         ("V", "0.2", "vanadium_pct", 0.2),
         ("Voltage (V)", "24", "voltage_v", 24),
