@@ -98,7 +98,7 @@ def _sources(job: Job) -> Section:
     models = [
         (name, uri)
         for name, stored in job.upstream.items()
-        if MODEL_URI.name in stored.table.schema.names
+        if any(column.name == MODEL_URI.name for column in stored.table.columns)
         for uri in stored.frame([MODEL_URI.name])[MODEL_URI.name].dropna().unique()
     ]
     if models:

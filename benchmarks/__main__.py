@@ -1,0 +1,8 @@
+"""`make bench`: every benchmark in turn. Run it on an idle machine."""
+
+import subprocess
+import sys
+
+for name in ("platform", "video", "shape", "weld"):
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
