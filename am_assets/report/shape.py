@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from trimesh import Trimesh
 
 from am_assets.lake.digests import sha256
 from am_assets.lake.job import Job
@@ -12,14 +13,14 @@ from am_assets.report.blocks import Block, Heading, Interactive, Picture, Rows, 
 from am_assets.shape import plots
 from am_assets.shape.deviations import IN_TOLERANCE_SHARE
 from am_assets.shape.similarity import WARN_BELOW
-from am_assets.shape.stored import sampled_rows
+from am_assets.shape.stored import sampled_rows, stored_design
 
 if TYPE_CHECKING:
     from am_assets.shape.predict import Prediction
 
 POINTS = ["x", "y", "z", "deviation_mm"]
 LEAST_COVERAGE_TO_PASS = 0.5
-MAP_CAPTION = "Red is excess material and blue is missing material. Drag to turn the part."
+MAP_CAPTION = "Red is excess material, blue is missing material, dark grey has no value. Drag to turn it."
 DATUMS = {
     "table": "The table that the part stood on gave its height and tilt, and a best fit the rest.",
     "base": "The part's base gave its height and tilt, and a best fit the rest.",
@@ -47,17 +48,15 @@ def print_section(job: Job) -> Section:
         return Section("Shape", "Not measured: this design has no scan, and no prediction yet.", "unknown")
     cells = job.upstream["predicted_deviations"].frame()
     settings = next(item.settings for item in job.inputs if item.pipeline == "shape")
-    finding, _, blocks = _forecast(cells, settings.tolerance_mm)
+    finding, _, blocks = _forecast(stored_design(job.upstream["part_designs"]), cells, settings.tolerance_mm)
     if (similarity := cells["similarity"].iloc[0]) < WARN_BELOW:
         finding += f" The model has not seen the like of {1 - similarity:.0%} of this surface."
     return Section("Shape", f"Not measured. {finding}", "unknown", blocks + _correction(job))
 
 
 def _scan_section(job: Job) -> Section:
-    tolerance = job.upstream["part_tolerance"].frame()
-    alignment = job.upstream["scan_alignment"].frame().drop(columns="pose")
-    judged, fit = tolerance.iloc[0], alignment.iloc[0]
-    points = sampled_rows(job.upstream["deviations"], POINTS, plots.MOST_MAP_POINTS)
+    judged, fit = (job.upstream[name].frame().iloc[0] for name in ("part_tolerance", "scan_alignment"))
+    points = sampled_rows(job.upstream["deviations"], plots.MAP_COLUMNS, plots.MAP_POINTS)
     verdict: Verdict = "good" if judged["is_in_tolerance"] else "bad"
     finding = (
         f"{'In' if judged['is_in_tolerance'] else 'Out of'} tolerance: {_percent(judged['within_share'])} of "
@@ -72,13 +71,18 @@ def _scan_section(job: Job) -> Section:
         placed += " The design is symmetric, so the map may be turned from how the part stood in the printer."
     histogram = plots.deviation_histogram(points["deviation_mm"].to_numpy(), judged["tolerance_mm"])
     blocks: list[Block] = [
-        Interactive(plots.deviation_map(points), f"The measured deviation. {MAP_CAPTION}"),
+        Interactive(
+            plots.deviation_map(stored_design(job.upstream["part_designs"]), points),
+            f"The measured deviation. {MAP_CAPTION}",
+        ),
         Picture(histogram, "How the deviations are spread."),
-        Rows("part_tolerance", _facts(tolerance), "Statistics of all the scanned points."),
+        Rows(
+            "part_tolerance", _facts(job.upstream["part_tolerance"]), "Statistics of all the scanned points."
+        ),
         Heading("Alignment"),
         Text(placed),
-        Rows("scan_alignment", _facts(alignment), "How well the scan fits."),
-        Rows("deviations", points.astype(float).round(4), "The sample of points in the map.", shown=5),
+        Rows("scan_alignment", _facts(job.upstream["scan_alignment"]), "How well the scan fits."),
+        Rows("deviations", points[POINTS].astype(float).round(4), "The points in the map.", shown=5),
     ]
     return Section("Shape", finding, verdict, blocks + _correction(job))
 
@@ -88,9 +92,11 @@ def _percent(share: float) -> str:
     return f"{np.floor(1000 * share + 1e-6) / 10:.1f}%"
 
 
-def _facts(table: pd.DataFrame) -> pd.DataFrame:
-    row = table.drop(columns=["print_id", "is_simulated"]).astype(object).iloc[0]
-    return pd.DataFrame({"quantity": row.index, "value": row.to_numpy()})
+def _facts(stored: Stored) -> pd.DataFrame:
+    """A table's one row, turned on its side, in the words of its declaration."""
+    row = stored.frame().iloc[0]
+    shown = [c for c in stored.table.columns if c.name not in ("print_id", "is_simulated", "pose")]
+    return pd.DataFrame([(c.comment, row[c.name]) for c in shown], columns=["quantity", "value"])
 
 
 def _correction(job: Job) -> list[Block]:
@@ -101,7 +107,7 @@ def _correction(job: Job) -> list[Block]:
     return [Text(f"A corrected design, from {source}, is ready: “am predict part” writes it as an STL file.")]
 
 
-def _forecast(cells: pd.DataFrame, tolerance_mm: float) -> tuple[str, bool, list[Block]]:
+def _forecast(design: Trimesh, cells: pd.DataFrame, tolerance_mm: float) -> tuple[str, bool, list[Block]]:
     """The finding, whether the part is expected in tolerance, and the plots."""
     values, areas = cells["deviation_mm"].to_numpy(), cells["area_mm2"].to_numpy()
     within = np.average(np.abs(values) <= tolerance_mm, weights=areas)
@@ -113,14 +119,14 @@ def _forecast(cells: pd.DataFrame, tolerance_mm: float) -> tuple[str, bool, list
         f"The 90% interval at a point is typically ±{half_width:.3f} mm."
     )
     blocks: list[Block] = [
-        Interactive(plots.deviation_map(cells), f"The predicted deviation. {MAP_CAPTION}"),
+        Interactive(plots.deviation_map(design, cells), f"The predicted deviation. {MAP_CAPTION}"),
         Picture(plots.deviation_histogram(values, tolerance_mm, areas), "How the predictions are spread."),
     ]
     return finding, bool(within >= IN_TOLERANCE_SHARE), blocks
 
 
 def prediction_sections(prediction: "Prediction") -> list[Section]:
-    finding, is_within, blocks = _forecast(prediction.cells, prediction.tolerance_mm)
+    finding, is_within, blocks = _forecast(prediction.design, prediction.cells, prediction.tolerance_mm)
     verdict: Verdict = "unknown" if prediction.warnings else "good" if is_within else "bad"
     if prediction.is_simulated:
         finding += " The model was trained on simulated prints."

@@ -125,13 +125,13 @@ def _visible_change(surface: Surface, first: Candidate, second: Candidate) -> fl
 
 def _settle(surface: Surface, chosen: Candidate, part: np.ndarray, method: str) -> Alignment:
     some = evened(surface, part, 12_000)
-    pose = refine(surface, chosen.pose, some, RIGID, steps=4, distorted=False)[0]
+    pose = refine(surface, chosen.pose, some, RIGID, steps=4, distorted=False)
     plate = chosen.table if is_upright(pose, chosen.table) else _scanned_base(surface, pose, part)
     if method == "base" and plate:
         pose = plate.levelled(pose, surface.floor, surface.bounds.mean(axis=0))
-        pose = refine(surface, pose, some, ON_PLATE, steps=20, distorted=True)[0]
+        pose = refine(surface, pose, some, ON_PLATE, steps=20, distorted=True)
         return Alignment(pose, "table" if plate is chosen.table else "base", chosen.table, False)
-    pose = refine(surface, pose, some, RIGID, steps=20, distorted=method == "base")[0]
+    pose = refine(surface, pose, some, RIGID, steps=20, distorted=method == "base")
     return Alignment(pose, "best_fit", chosen.table, False)
 
 

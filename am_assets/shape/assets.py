@@ -80,14 +80,16 @@ def scan_alignment(part_designs: Stored, job: PartJob) -> Iterator[tuple[Any, An
 
 
 @table_asset(tables.PART_TOLERANCE, per=PER_PRINT, reads=("tolerance_mm",), when=inputs.is_scanned)
-def part_tolerance(deviations: Stored, scan_alignment: Stored, job: PartJob) -> pd.DataFrame:
+def part_tolerance(
+    part_designs: Stored, deviations: Stored, scan_alignment: Stored, job: PartJob
+) -> pd.DataFrame:
     """Judge the print against its design."""
     from am_assets.shape import plots
     from am_assets.shape.deviations import tolerance_statistics
-    from am_assets.shape.stored import sampled_rows
+    from am_assets.shape.stored import sampled_rows, stored_design
 
-    shown = sampled_rows(deviations, ["x", "y", "z", "deviation_mm"], plots.MOST_MAP_POINTS)
-    job.plot("deviation", plots.deviation_views(shown))
+    shown = sampled_rows(deviations, plots.MAP_COLUMNS, plots.MAP_POINTS)
+    job.plot("deviation", plots.deviation_views(stored_design(part_designs), shown))
     values = deviations.arrow(["deviation_mm"])[0].to_numpy()
     return scan_alignment.frame(["coverage"]).assign(
         **tolerance_statistics(values, job.settings.tolerance_mm)

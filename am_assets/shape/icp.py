@@ -93,8 +93,8 @@ def refine(
     *,
     steps: int,
     distorted: bool,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pose, and each point's remaining distance.
+) -> np.ndarray:
+    """The pose that fits best, by the exact distances to the surface.
 
     With `distorted`, shrinkage and the like are fitted beside the pose and then discarded. Otherwise a scan
     that lacks one side would be pulled towards the side that it has.
@@ -118,4 +118,4 @@ def refine(
         pose, distortion = _stepped(surface, pose, free, solution[: len(free)]), solution[len(free) :]
         if np.abs(solution[: len(free)]).max() < 2e-4 and least_scale < 4 * scatter:
             break
-    return pose, remaining
+    return pose

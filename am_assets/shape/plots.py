@@ -1,19 +1,24 @@
-"""Plots of deviations and scores. Deviations are blue for missing material, red for excess, grey at zero."""
+"""Plots of deviations and scores. Blue is missing material and red is excess."""
 
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from trimesh import Trimesh
 
-from am_assets.shape.points import thinned
-from am_assets.shape.slicing import XYZ
+from am_assets.shape.compensation import subdivided
+from am_assets.shape.points import kd_tree, sided
+from am_assets.shape.slicing import NORMAL, XYZ
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 BLUE, GREY, RED = "#2166ac", "#9a9a9a", "#b2182b"
 COLOUR_MAP = "coolwarm"
-MOST_MAP_POINTS = 30_000
+UNKNOWN = "#555555"
+MOST_MAP_FACES = 80_000
+MAP_POINTS = 60_000
+MAP_COLUMNS = [*XYZ, "deviation_mm", *NORMAL]
 
 
 def colour_limit(deviations: np.ndarray) -> float:
@@ -32,49 +37,73 @@ def _figure(height: float) -> "Figure":
     return Figure(figsize=(6.5, height), layout="constrained")
 
 
-def deviation_map(points: pd.DataFrame) -> Any:
+def painted(design: Trimesh, points: pd.DataFrame) -> tuple[Trimesh, np.ndarray]:
+    """The design in small faces, each with the deviation of the points on it, or NaN if there are none."""
+    mesh = subdivided(design) or design.subdivide_to_size(design.scale / 40, max_iter=20)
+    if len(mesh.faces) > MOST_MAP_FACES:  # vertices that share a box become one
+        boxes = np.round(mesh.vertices / np.sqrt(3 * mesh.area / MOST_MAP_FACES))
+        _, kept, merged = np.unique(boxes, axis=0, return_index=True, return_inverse=True)
+        mesh = Trimesh(mesh.vertices[kept], merged[mesh.faces], process=False)
+        mesh.update_faces(mesh.nondegenerate_faces())
+    tree = kd_tree(sided(points[XYZ].to_numpy(), points[NORMAL].to_numpy()))
+    gaps, near = tree.query(sided(mesh.triangles_center, mesh.face_normals), k=3)
+    values = points["deviation_mm"].to_numpy()[near].mean(axis=1)
+    reach = 0.8 + np.abs(values) + 1.5 * np.sqrt(design.area / len(points))
+    return mesh, np.where(gaps[:, 0] < reach, values, np.nan)
+
+
+def deviation_map(design: Trimesh, points: pd.DataFrame) -> Any:
     """A plotly figure that can be turned."""
     import plotly.graph_objects as go
 
-    points = points.iloc[thinned(len(points), MOST_MAP_POINTS)]
-    x, y, z, values = (points[name].to_numpy(np.float32) for name in [*XYZ, "deviation_mm"])
-    limit, shades = colour_limit(values), np.linspace(-1, 1, 11)
-    scale = [f"rgb({red},{green},{blue})" for red, green, blue, _ in deviation_colours(shades)]
-    bar = {
-        "title": {"text": "Deviation (mm)", "side": "top"},
-        "orientation": "h",
-        "y": -0.15,
-        "thickness": 12,
-    }
-    marker = {
-        "size": 2.5,
-        "color": values,
-        "colorscale": scale,
-        "cmin": -limit,
-        "cmax": limit,
-        "colorbar": bar,
-    }
-    hover = "%{marker.color:+.3f} mm at (%{x:.1f}, %{y:.1f}, %{z:.1f})<extra></extra>"
-    figure = go.Figure(go.Scatter3d(x=x, y=y, z=z, mode="markers", marker=marker, hovertemplate=hover))
-    scene = {f"{axis}axis_title": f"{axis} (mm)" for axis in XYZ}
-    figure.update_scenes(aspectmode="data", camera_eye={"x": 1.5, "y": -1.9, "z": 1.2}, **scene)
-    return figure.update_layout(template="plotly_white", height=520, margin={"l": 0, "r": 0, "t": 0, "b": 0})
+    mesh, values = painted(design, points)
+    limit, is_known = colour_limit(points["deviation_mm"].to_numpy()), np.isfinite(values)
 
+    def faces(rows: np.ndarray, **style: Any) -> go.Mesh3d:
+        x, y, z = np.asarray(mesh.vertices, np.float32).T
+        i, j, k = np.asarray(mesh.faces, np.int32)[rows].T
+        lighting = {"ambient": 0.93, "diffuse": 0.15, "specular": 0}
+        return go.Mesh3d(x=x, y=y, z=z, i=i, j=j, k=k, flatshading=True, lighting=lighting, **style)
 
-def deviation_views(points: pd.DataFrame) -> "Figure":
-    """The part from above and from the front."""
-    points = points.iloc[thinned(len(points), MOST_MAP_POINTS)]
-    figure, limit = _figure(3), colour_limit(points["deviation_mm"].to_numpy())
-    views = (
-        ("From above", "y", points.sort_values("z")),
-        ("From the front", "z", points.sort_values("y")[::-1]),
+    known = faces(
+        is_known,
+        intensity=values[is_known].astype(np.float32),
+        intensitymode="cell",
+        colorscale=[f"rgb({r},{g},{b})" for r, g, b, _ in deviation_colours(np.linspace(-1, 1, 11))],
+        cmin=-limit,
+        cmax=limit,
+        colorbar={
+            "title": {"text": "Deviation (mm)", "side": "top"},
+            "orientation": "h",
+            "y": -0.15,
+            "thickness": 12,
+        },
+        hovertemplate="%{intensity:+.3f} mm at (%{x:.1f}, %{y:.1f}, %{z:.1f})<extra></extra>",
     )
-    for axes, (title, upward, ordered) in zip(figure.subplots(1, 2), views, strict=True):
-        dots = axes.scatter(
-            "x", upward, 4, "deviation_mm", data=ordered, cmap=COLOUR_MAP, vmin=-limit, vmax=limit, lw=0
+    figure = go.Figure(
+        [known] if is_known.all() else [known, faces(~is_known, color=UNKNOWN, hoverinfo="skip")]
+    )
+    scene = {f"{axis}axis_title": f"{axis} (mm)" for axis in XYZ}
+    figure.update_scenes(aspectmode="data", camera_eye={"x": 1.7, "y": -2.2, "z": 1.3}, **scene)
+    return figure.update_layout(template="plotly_white", height=440, margin=dict.fromkeys("lrtb", 0))
+
+
+def deviation_views(design: Trimesh, points: pd.DataFrame) -> "Figure":
+    """The part from above and from the front."""
+    from matplotlib import colormaps
+
+    mesh, values = painted(design, points)
+    figure, limit = _figure(2.6), colour_limit(points["deviation_mm"].to_numpy())
+    style = {"cmap": colormaps[COLOUR_MAP].with_extremes(bad=UNKNOWN), "vmin": -limit, "vmax": limit}
+    views = (("From above", 1, (0, 0, 1)), ("From the front", 2, (0, -1, 0)))
+    for axes, (title, upward, eye) in zip(figure.subplots(1, 2), views, strict=True):
+        order = np.argsort(mesh.triangles_center @ eye)
+        order = order[mesh.face_normals[order] @ eye > 0]
+        drawn = axes.tripcolor(
+            *mesh.vertices.T[[0, upward]], mesh.faces[order], facecolors=values[order], **style
         )
-        axes.set(title=title, xlabel="x (mm)", ylabel=f"{upward} (mm)", aspect="equal")
-    figure.colorbar(dots, ax=figure.axes, label="Deviation (mm)", shrink=0.8)
+        axes.set(title=title, xlabel="x (mm)", ylabel=f"{XYZ[upward]} (mm)", aspect="equal")
+    figure.colorbar(drawn, ax=figure.axes, label="Deviation (mm)", shrink=0.8)
     return figure
 
 
@@ -89,7 +118,7 @@ def deviation_histogram(
     axes.bar(middles, 100 * counts / counts.sum(), np.diff(edges), color=colours)
     axes.vlines([-tolerance_mm, tolerance_mm], 0, axes.get_ylim()[1], "black", "dashed", label="Tolerance")
     axes.set(xlabel="Deviation (mm); negative is missing material", ylabel="Share of surface (%)")
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper right")
     return figure
 
 
@@ -102,7 +131,7 @@ def score_plot(scores: pd.DataFrame) -> "Figure":
     axes.barh(errors.index, errors, color=[BLUE if name == "served" else GREY for name in errors.index])
     axes.plot(np.sqrt(scores["mse_mm2"]), scores["model"], "k.", label="One fold")
     axes.set(xlabel="RMS error on held-out surface (mm)")
-    axes.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper right")
     return figure
 
 

@@ -132,6 +132,6 @@ def search(surface: Surface, points: np.ndarray, planes: list[Plane]) -> list[Ca
     quick = np.array([judge(pose, 600).losses.mean() for pose, _ in poses])
     promising = [poses[i] for i in np.argsort(quick, kind="stable")[:28] if quick[i] < quick.min() + 0.12]
     refined = [
-        refine(surface, pose, part[:1500], RIGID, steps=6, distorted=False)[0] for pose, part in promising
+        refine(surface, pose, part[:1500], RIGID, steps=6, distorted=False) for pose, part in promising
     ]
     return sorted(map(judge, refined), key=lambda candidate: candidate.losses.mean())

@@ -126,7 +126,7 @@ class Validation:
         )
 
     def serve_without(self, fold: Patches) -> ShapeModel:
-        """The model for scoring `fold`. Its inner folds are blocks of designs, which the outer folds share."""
+        """The model for scoring `fold`. Its inner folds are blocks of designs, shared by all folds."""
         others = [block for block in _split(self.everything, INNER_BLOCKS) if not block & fold]
         return self.serve(self.everything - fold, others if len(others) > 1 else None)
 
