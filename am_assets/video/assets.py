@@ -10,6 +10,7 @@ from am_assets.lake.steps import PER_LAYER, PER_PRINT, Pipeline, table_asset
 from am_assets.lake.store import Stored
 from am_assets.video import inputs, tables
 from am_assets.video.settings import REGION_SOURCES, VideoSettings
+from am_assets.video.streams import ahead
 
 if TYPE_CHECKING:
     from am_assets.video.groups import Groups
@@ -56,7 +57,7 @@ def raw_frames(job: VideoJob) -> Iterator[tuple[Rows | None, ...]]:
 
     video = open_video(job.files["video"], job.settings.dataset)
     region = given_region(job.settings, job.files, job.labels["layer"], video)
-    for table, rows in read_layer(video, region, job.settings, job.progress):
+    for table, rows in ahead(read_layer(video, region, job.settings, job.progress)):
         if table is tables.LAYER_SUMMARY:
             job.check("laser_seen", rows["is_laser_seen"][0], f"on in {rows['laser_frames'][0]} frames")
         yield tuple(rows if table is other else None for other in FROM_THE_VIDEO)
@@ -102,9 +103,7 @@ def imputed_intensity(
     imputer = (
         IidImputer(blocks(), *common) if job.settings.imputation == "iid" else SpaceTimeImputer(part, *common)
     )
-    for block in blocks():
-        imputer.fill(block)
-        yield storage.intensity_rows(block, x, y)
+    yield from ahead(storage.intensity_rows(imputer.fill(block), x, y) for block in ahead(blocks()))
 
 
 @table_asset(tables.INTERVAL_FEATURES, per=PER_LAYER)
@@ -114,7 +113,8 @@ def interval_features(imputed_intensity: Stored, part_pixels: Stored) -> Iterato
 
     x, y = (column.to_numpy() for column in part_pixels.arrow(["x", "y"]).columns)
     cool_level = storage.mean_observed(imputed_intensity)
-    for rows in intervals.between_passes(storage.intensity_blocks(imputed_intensity), cool_level):
+    blocks = ahead(storage.intensity_blocks(imputed_intensity))
+    for rows in ahead(intervals.between_passes(blocks, cool_level)):
         yield rows | {"x": x[rows["pixel"]], "y": y[rows["pixel"]]}
 
 

@@ -129,6 +129,7 @@ def tiff_stack(path: Path) -> Recording:
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise InputError(f"{path} is truncated after {pages:,} frames. Copy or export it again.")
         has_colour_planes = page.samplesperpixel > 1 and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE
+        is_packed = page.compression not in (tifffile.COMPRESSION.NONE, tifffile.COMPRESSION.ADOBE_DEFLATE)
         if pages == 1 and stated > 1 and page.is_memmappable:  # how ImageJ saves more than 4 GB
             layout = np.dtype(file.byteorder + page.dtype.char)  # type: ignore[union-attr]
             start = page.dataoffsets[0]
@@ -137,17 +138,17 @@ def tiff_stack(path: Path) -> Recording:
             )
 
     def read() -> Iterator[np.ndarray]:
-        from PIL import Image
+        with tifffile.TiffFile(path) as file:
+            for page in file.pages:
+                yield np.moveaxis(page.asarray(), 0, -1) if has_colour_planes else page.asarray()
 
-        with tifffile.TiffFile(path) as file, Image.open(path) as packed:
-            for index, page in enumerate(file.pages):
-                if page.compression == tifffile.COMPRESSION.NONE:
-                    yield np.moveaxis(page.asarray(), 0, -1) if has_colour_planes else page.asarray()
-                else:  # tifffile has no LZW or JPEG of its own
-                    packed.seek(index)
-                    yield np.asarray(packed)
+    def unpack() -> Iterator[np.ndarray]:  # tifffile has no LZW or JPEG of its own
+        from PIL import Image, ImageSequence
 
-    return Recording(max(pages, stated), height, width, read)
+        with Image.open(path) as file:
+            yield from map(np.asarray, ImageSequence.Iterator(file))
+
+    return Recording(max(pages, stated), height, width, unpack if is_packed else read)
 
 
 def hdf5(path: Path, dataset: str | None) -> Recording:
@@ -189,6 +190,8 @@ def phantom(path: Path) -> Recording:
             raise ValueError("it does not start as a Phantom file does")
     with Cine(str(path)) as cine:
         (width, height), frames, fps = cine.frame_shape, len(cine), float(cine.frame_rate)
+        if cine.image_locations[-1] + width * height > path.stat().st_size:
+            raise InputError(f"{path} is truncated: it ends before its frame {frames - 1:,}. Copy it again.")
 
     def read() -> Iterator[np.ndarray]:
         with Cine(str(path)) as cine:

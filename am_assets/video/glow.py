@@ -106,8 +106,9 @@ def _accumulate(
             cells = glare[min(y // cell, glare.shape[0] - 1)]
             for start in range(0, width, cell):
                 light = cells[min(start // cell, len(cells) - 1)]
+                least = min(light + faint + GLINT * light, max(0.9, faint)) if light <= dazzled else np.inf
                 for x in range(start, min(start + cell, width)):
-                    floor[x], bar[x] = light, min(light + faint + GLINT * light, max(0.9, faint))
+                    floor[x], bar[x] = light, least
         row, covered, row_glow, row_evidence = rise[y], last_covered[y], glow[y], evidence[y]
         if not warm_rows[y]:
             above = 0
@@ -120,8 +121,7 @@ def _accumulate(
             level = np.float32(row[x]) * scale
             own = min(level - floor[x], one)
             is_laser = covered[x] == now
-            is_hidden = is_laser | (floor[x] > dazzled)
-            is_glowing = (level > bar[x]) & ~is_hidden
+            is_glowing = (level > bar[x]) & ~is_laser
             # Out of sight, or too faint to tell from a glint, a pixel keeps its evidence. The laser starts it anew.
             is_kept = (level > np.float32(faint)) & ~(is_laser & (floor[x] > dazzled))
             weight = min(own / full, one)

@@ -15,7 +15,9 @@ from am_assets.video.scene import WARM_UP_FRAMES, Scene
 from am_assets.video.settings import VideoSettings
 
 LEAST_FRAMES = 4.0  # sparkles cross one place for two or three frames running
-LONGER_THAN_LASER = 1.8  # what replaces LEAST_FRAMES at a high frame rate
+# At a high frame rate these take over, as multiples of the laser's times and of normal cooling:
+LONGER_THAN_DWELL = 1.8
+LONGER_THAN_COVER = 1.25
 SLOWER_THAN_NORMAL = 2.5
 _REMEMBERED_PX = 2**25  # of recent frames, from which a hot spot's start is found
 
@@ -63,7 +65,10 @@ class HotSpotDetector:
         if not scene.span:
             return []
         enough = self._settings.hot_spot_frames or max(
-            LEAST_FRAMES, LONGER_THAN_LASER * laser.dwell, SLOWER_THAN_NORMAL * self._normal
+            LEAST_FRAMES,
+            LONGER_THAN_DWELL * laser.dwell,
+            LONGER_THAN_COVER * laser.cover,
+            SLOWER_THAN_NORMAL * self._normal,
         )
         ripe = self.map.update(index, rise, scene, laser, enough, self._owner)
         if laser.just_left:

@@ -8,47 +8,52 @@ from numba import njit
 from am_assets.video.cells import IMPUTED, OBSERVED, Block
 
 _BURN_IN, _KEPT = 4, 12  # sweeps
+_OVER_RELAXATION = 1.6  # Adler's: the same distribution, reached much sooner across a wide patch
 _TRAINING_CELLS = 8000
 _NOISE = 2**14  # standard normal draws, used in turn
 
 
 class SpaceTimeImputer:
-    """A cell is normal about a linear blend of its neighbours in space and time, fitted on observed cells.
+    """A cell is a blend of its values just before and after, plus a departure that its neighbours share.
 
-    Gives the posterior mean. A single draw would double the squared error of every interval that it enters.
+    The departures are a Gaussian Markov field. Both parts are fitted on observed cells. This gives the
+    posterior mean: a single draw would double the squared error.
     """
 
     def __init__(self, mask: np.ndarray, top_level: int, random: np.random.Generator) -> None:
         self._neighbours = _neighbours(mask)
         self._top_level, self._random = top_level, random
 
-    def fill(self, block: Block) -> None:
+    def fill(self, block: Block) -> Block:
         values, states = block.values, block.states
         frames, pixels = np.divmod(np.flatnonzero(states[1:-1] == IMPUTED), states.shape[1])
-        if not len(frames):
-            return
-        frames += 1
-        values[frames, pixels] = (values[frames - 1, pixels] / 2 + values[frames + 1, pixels] / 2).round()
-        weights, noise_sd = self._fit(block, frames)
-        noise = noise_sd * self._random.standard_normal(_NOISE)
-        _gibbs(values, frames, pixels, self._neighbours, weights, noise, self._top_level)
+        if len(frames):
+            frames += 1
+            values[frames, pixels] = np.minimum(values[frames - 1, pixels], values[frames + 1, pixels])
+            in_time, in_space, noise_sd = self._fit(block, frames)
+            noise = noise_sd * self._random.standard_normal(_NOISE)
+            _gibbs(values, frames, pixels, self._neighbours, in_time, in_space, noise, self._top_level)
+        return block
 
-    def _fit(self, block: Block, missing_in: np.ndarray) -> tuple[np.ndarray, float]:
+    def _fit(self, block: Block, missing_in: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """On the frames that have sparkles, where the light changes as it does around the missing cells."""
         frames = self._random.choice(missing_in, _TRAINING_CELLS)
         pixels = self._random.integers(block.values.shape[1], size=_TRAINING_CELLS)
         is_seen = (block.states[frames, pixels] == OBSERVED) & (self._neighbours[pixels, 0] != pixels)
-        frames, pixels = frames[is_seen], pixels[is_seen]
-        if len(frames) < 100:
-            return np.array([0, 0, 1.0, 0, 0, 0]), 0.0
-        predictors, seen = (
-            _predictors(block.values, frames, pixels, self._neighbours),
-            block.values[frames, pixels],
-        )
-        weights = np.linalg.lstsq(predictors, seen, rcond=1e-6)[0]
-        if (excess := weights[0] + weights[1] - 0.99) > 0:  # the field would have no proper distribution
-            weights[[0, 3]] += [-excess, excess]
-        return weights, float(np.std(seen - predictors @ weights))
+        if is_seen.sum() < 100:
+            return np.array([0.5, 0.5, 0]), np.zeros(2), 0.0
+        frames, pixels = frames[is_seen, None], pixels[is_seen]
+        around = np.column_stack([pixels, self._neighbours[pixels]])
+        before, now, after = (block.values[frames + step, around].astype(float) for step in (-1, 0, 1))
+        # The lower of the two says more, since the higher is often the laser or its glare.
+        predictors = np.dstack([np.minimum(before, after), np.maximum(before, after), np.ones_like(now)])
+        in_time = np.linalg.lstsq(predictors[:, 0], now[:, 0], rcond=1e-9)[0]
+        departures = now - predictors @ in_time
+        sums = departures[:, 1:].reshape(-1, 2, 4).sum(axis=2)  # over the sides, and over the diagonals
+        in_space = np.linalg.lstsq(sums, departures[:, 0], rcond=1e-6)[0]
+        # The field has a distribution only if no pattern (flat, stripes, checks) feeds itself in full.
+        in_space /= max(1, (np.array([[4, 4], [0, -4], [-4, 4]]) @ in_space).max() / 0.99)
+        return in_time, in_space, float(np.std(departures[:, 0] - sums @ in_space))
 
 
 def _neighbours(mask: np.ndarray) -> np.ndarray:
@@ -64,21 +69,10 @@ def _neighbours(mask: np.ndarray) -> np.ndarray:
     return np.ascontiguousarray(found)
 
 
-@njit(cache=True, nogil=True)
-def _predictors(
-    values: np.ndarray, frames: np.ndarray, pixels: np.ndarray, neighbours: np.ndarray
-) -> np.ndarray:
-    """Means of: sides and diagonals now; the pixel, its sides and its diagonals one frame either side; and 1."""
-    rows = np.zeros((len(frames), 6))
-    for cell in range(len(frames)):
-        frame, pixel = frames[cell], pixels[cell]
-        for k in range(8):
-            other = neighbours[pixel, k]
-            rows[cell, k // 4] += values[frame, other] / 4
-            rows[cell, 3 + k // 4] += values[frame - 1, other] / 8 + values[frame + 1, other] / 8
-        rows[cell, 2] = values[frame - 1, pixel] / 2 + values[frame + 1, pixel] / 2
-        rows[cell, 5] = 1
-    return rows
+@njit(cache=True, nogil=True, inline="always")
+def _expected(values: np.ndarray, frame: int, pixel: int, in_time: np.ndarray) -> float:
+    before, after = values[frame - 1, pixel], values[frame + 1, pixel]
+    return in_time[0] * min(before, after) + in_time[1] * max(before, after) + in_time[2]
 
 
 @njit(cache=True, nogil=True, fastmath=True)
@@ -87,38 +81,38 @@ def _gibbs(
     frames: np.ndarray,
     pixels: np.ndarray,
     neighbours: np.ndarray,
-    weights: np.ndarray,
+    in_time: np.ndarray,
+    in_space: np.ndarray,
     noise: np.ndarray,
     top_level: int,
 ) -> None:
-    current = np.empty(values.shape[1])
-    side, diagonal = weights[0] / 4, weights[1] / 4
+    departure, total = np.empty(values.shape[1]), np.empty(values.shape[1])
+    noise_gain = (_OVER_RELAXATION * (2 - _OVER_RELAXATION)) ** 0.5
     start = turn = 0
     while start < len(frames):
         frame, end = frames[start], start
         while end < len(frames) and frames[end] == frame:
+            for other in neighbours[pixels[end]]:
+                departure[other] = values[frame, other] - _expected(values, frame, other, in_time)
             end += 1
         missing = pixels[start:end]
-        rows = _predictors(values, frames[start:end], missing, neighbours)
-        fixed, total = np.zeros(len(missing)), np.zeros(len(missing))
-        for cell in range(len(missing)):
-            for k in range(2, 6):
-                fixed[cell] += rows[cell, k] * weights[k]
-            for other in neighbours[missing[cell]]:
-                current[other] = values[frame, other]
+        for pixel in missing:
+            departure[pixel] = total[pixel] = 0
         for sweep in range(_BURN_IN + _KEPT):
-            for cell in range(len(missing)):
-                pixel = missing[cell]
+            for pixel in missing:
                 sides = diagonals = 0.0
                 for k in range(4):
-                    sides += current[neighbours[pixel, k]]
-                    diagonals += current[neighbours[pixel, 4 + k]]
-                mean = fixed[cell] + side * sides + diagonal * diagonals
+                    sides += departure[neighbours[pixel, k]]
+                    diagonals += departure[neighbours[pixel, 4 + k]]
+                mean = in_space[0] * sides + in_space[1] * diagonals
                 turn += 1
-                current[pixel] = min(max(mean + noise[turn % _NOISE], 0.0), top_level)
-                total[cell] += mean if sweep >= _BURN_IN else 0.0
-        for cell in range(len(missing)):
-            values[frame, missing[cell]] = min(max(total[cell] / _KEPT, 0.0), top_level) + 0.5
+                departure[pixel] += (
+                    _OVER_RELAXATION * (mean - departure[pixel]) + noise_gain * noise[turn % _NOISE]
+                )
+                total[pixel] += mean if sweep >= _BURN_IN else 0.0
+        for pixel in missing:
+            level = _expected(values, frame, pixel, in_time) + total[pixel] / _KEPT
+            values[frame, pixel] = min(max(level, 0.0), top_level) + 0.5
         start = end
 
 
@@ -139,7 +133,7 @@ class IidImputer:
         self._variance = np.maximum((squares - total * self._mean) / np.maximum(count - 1, 1), rounding)
         self._between = max(float(self._mean.var()), rounding)
 
-    def fill(self, block: Block) -> None:
+    def fill(self, block: Block) -> Block:
         from scipy.special import ndtr, ndtri
 
         frames, pixels = np.nonzero(block.states[1:-1] == IMPUTED)
@@ -152,3 +146,4 @@ class IidImputer:
             pull = np.bincount(pixels, draws - self._mean[pixels], len(level)) / self._variance
             level = self._random.normal(self._mean + pull / precision, precision**-0.5)
         block.values[frames + 1, pixels] = draws.round()
+        return block

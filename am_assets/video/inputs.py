@@ -26,7 +26,12 @@ def find(folder: Path, settings: VideoSettings) -> list[Input]:
             raise InputError(f"{layers[layer]} and {path.name} are both layer {layer}. Rename or remove one.")
         layers[layer] = path
     return [
-        Input(path, {"video": path, **{"header": h for h in companions(path)}}, settings, {"layer": layer})
+        Input(
+            path,
+            {"video": path, **dict(zip(["header"], companions(path), strict=False))},
+            settings,
+            {"layer": layer},
+        )
         for layer, path in sorted(layers.items())
     ]
 

@@ -38,6 +38,8 @@ class LaserTracker:
         self.last_covered = np.full(shape, blobs.NEVER, np.int32)  # the last frame in which a pixel was laser
         self.radius = 0.0  # of the usual blob's core
         self.dwell = 1.0  # frames that the laser usually takes to move by that radius
+        self.cover = 1.0  # frames for which its light usually stays on a pixel, flicker and all
+        self._mean_area = self._mean_fresh = 0.0
         self.just_left: tuple[float, float] | None = None  # a point of its track, once it is a radius away
         self._last_bright = self.last_covered.copy()
         self._runs = np.empty((shape[0] * (shape[1] // 2 + 1), 4), np.int32)
@@ -68,6 +70,10 @@ class LaserTracker:
             return OFF
         main = max(chosen, key=lambda blob: cores[blob][2])
         self._learn(*cores[main], has_moved=main in moving)
+        if main in moving:  # only now is it certain that the frames without movement showed the laser
+            self._mean_area += (int(facts[main, AREA]) * (1 + self._still_frames) - self._mean_area) / 64
+            self._mean_fresh += (int(facts[main, FRESH]) - self._mean_fresh) / 64
+            self.cover = self._mean_area / self._mean_fresh
         self._still_frames = self._still_frames + 1 if lingering else 0
         scene.note_laser()
         outline = b"".join(

@@ -1,7 +1,6 @@
 """Reads one layer's video into the tables that need its whole frames."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
 from typing import Any, TypeVar
 
 import cv2
@@ -16,6 +15,7 @@ from am_assets.video.reader import Video
 from am_assets.video.region import ESTIMATED, Region, estimated_region
 from am_assets.video.settings import VideoSettings
 from am_assets.video.storage import as_blobs
+from am_assets.video.streams import batched
 from am_assets.video.watch import Watch
 
 Rows = tuple[Table, dict[str, Any]]
@@ -28,10 +28,11 @@ def read_layer(
 ) -> Iterator[Rows]:
     """With a region the video is decoded once. Without, a second time, once the track has shown the part."""
     watch = Watch(video.frames(), settings)
-    places = np.flatnonzero(region.mask) if region else np.zeros(0, np.intp)
-    seen = ((frame.take(places), sighting) for frame, sighting in watch.frames())
+    mask = region.mask if region else np.zeros(video.shape, bool)
+    cut = _cutter(mask)
+    seen = ((cut(frame), sighting) for frame, sighting in watch.frames())
     centres = []
-    for frames, batch in _batches(seen, frames_per_block(len(places))):
+    for frames, batch in _batches(seen, int(mask.sum())):
         pixels, sightings = zip(*batch, strict=True)
         centres.append(np.array([sighting[:2] for sighting in sightings]))
         yield tables.LASER_TRACK, _track_rows(frames, sightings)
@@ -42,17 +43,23 @@ def read_layer(
     track = np.concatenate(centres)
     if region is None:
         region = estimated_region(track, watch.laser.radius, video)
-        places = np.flatnonzero(region.mask)
-        for frames, part in _batches((f.take(places) for f in video.frames()), frames_per_block(len(places))):
+        for frames, part in _batches(map(_cutter(region.mask), video.frames()), int(region.mask.sum())):
             yield tables.RAW_FRAMES, {"frame": frames, "pixels": as_blobs(np.stack(part))}
     yield from _findings(watch, track, region, settings.fps or video.header.fps, settings.mm_per_px)
 
 
-def _batches(items: Iterable[T], size: int) -> Iterator[tuple[np.ndarray, list[T]]]:
-    rest, start = iter(items), 0
-    while batch := list(islice(rest, size)):
-        yield np.arange(start, start + len(batch)), batch
-        start += size
+def _cutter(mask: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """Picks the mask's pixels from a frame, without a look at what lies outside its box."""
+    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+    box = np.s_[top : top + height, left : left + width]
+    inside = mask[box].copy()
+    return lambda frame: frame[box][inside]
+
+
+def _batches(items: Iterable[T], pixels: int) -> Iterator[tuple[np.ndarray, list[T]]]:
+    size = frames_per_block(pixels)
+    for number, batch in enumerate(batched(items, size)):
+        yield number * size + np.arange(len(batch)), batch
 
 
 def _track_rows(frames: np.ndarray, sightings: Iterable[Sighting]) -> dict[str, Any]:

@@ -16,7 +16,14 @@ _Z95 = 1.6449
 
 def fit(groups: Groups, seed: int) -> sampling.Fit:
     names = {"gamma": GAMMAS, "sigma": ["sigma"], "omega": ["omega"], "kappa": ["kappa"]}
-    return sampling.sample(sampling.program("model2"), stan_data(groups), names, seed)
+    data = stan_data(groups)
+    # Without their rough variances, the warm-up creeps at the pace of the best-known parameter.
+    variances = [1, 1, 1, 1 / len(groups), 0.5 / data["n"].sum(), 10 / len(groups)]
+    start = {
+        "inits": {"u": [0, 0, 0], "kappa": 0, "noise": 0.8, "spread": 0.3},
+        "inv_metric": np.diag(variances),
+    }
+    return sampling.sample(sampling.program("model2"), data, names, seed, sampling.SAMPLER | start)
 
 
 def stan_data(groups: Groups) -> dict[str, Any]:

@@ -2,10 +2,8 @@
 
 import logging
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -15,6 +13,7 @@ from am_assets.lake.errors import InputError
 from am_assets.video import formats
 from am_assets.video.inputs import CONTAINERS, HDF5, TIFF, check_kind
 from am_assets.video.settings import MAX_SIDE_PX
+from am_assets.video.streams import ahead, batched
 
 MIN_SIDE_PX = 16
 MAX_FRAMES = 5_000_000
@@ -34,13 +33,9 @@ class Video:
 
     def frames(self) -> Iterator[np.ndarray]:
         """Each frame as uint8 or uint16, decoded a little ahead on another core."""
-        frames = self._checked()
         step = min(64, max(1, _READ_AHEAD_PX // (self.shape[0] * self.shape[1])))
-        with ThreadPoolExecutor(1) as decoder:
-            coming = decoder.submit(list, islice(frames, step))
-            while ready := coming.result():
-                coming = decoder.submit(list, islice(frames, step))
-                yield from ready
+        for batch in ahead(batched(self._checked(), step)):
+            yield from batch
 
     def _checked(self) -> Iterator[np.ndarray]:
         done, depth = 0, None

@@ -63,8 +63,10 @@ def estimated_region(track: np.ndarray, laser_radius_px: float, video: Video) ->
         cv2.polylines(
             canvas, list(np.unique(segments, axis=0)), False, (1,), max(2, round(laser_radius_px / 5))
         )
-        side = 2 * round(laser_radius_px / 4) + 1
-        canvas = cv2.morphologyEx(canvas, cv2.MORPH_CLOSE, np.ones((side, side), np.uint8))  # type: ignore[assignment]
+        disc = cv2.getStructuringElement(
+            cv2.MORPH_ELLIPSE, (2 * min(round(laser_radius_px / 4), 30) + 1,) * 2
+        )
+        cv2.morphologyEx(canvas, cv2.MORPH_CLOSE, disc, dst=canvas)
     return _within_limit(Region(canvas > 0, ESTIMATED), video)
 
 

@@ -15,7 +15,14 @@ import pandas as pd
 from am_assets.lake.paths import package_data
 
 CHAINS = 4
-SAMPLER = {"iter_warmup": 250, "iter_sampling": 750, "metric": "dense_e", "inits": 0.5, "step_size": 0.5}
+SAMPLER: dict[str, Any] = {
+    "chains": CHAINS,
+    "iter_warmup": 250,
+    "iter_sampling": 1000,
+    "metric": "dense_e",
+    "inits": 0.5,
+    "step_size": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,6 @@ def sample(
     with tempfile.TemporaryDirectory() as folder:
         run = compiled(stan_file).sample(
             dict(data),
-            chains=CHAINS,
             parallel_chains=min(CHAINS, os.cpu_count() or 1),
             seed=seed,
             output_dir=folder,

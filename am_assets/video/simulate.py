@@ -110,6 +110,7 @@ def write_avi(path: Path, frames: Iterable[np.ndarray]) -> Path:
 
 
 def write_print(folder: Path, layers: Sequence[Layer], settings: str = "") -> None:
+    (folder / "video").mkdir(parents=True, exist_ok=True)
     for number, layer in enumerate(layers, start=1):
         write_avi(folder / "video" / f"{number}.avi", layer.frames())
     (folder / "print.toml").write_text(f"[video]\nis_simulated = true\n{settings}", encoding="utf-8")

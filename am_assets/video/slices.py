@@ -15,7 +15,7 @@ from am_assets.lake.errors import InputError
 _MAX_HEADER_BYTES = 2**20
 _OPEN = 2  # a polyline's direction; 0 is a hole and 1 an outer contour
 _COMMENT = re.compile(rb"//.*?(?://|$)", re.MULTILINE)
-_COMMAND = re.compile(rb"\$\$(\w+)\s*/?((?:[^$/]+|//[^\n]*?(?://|\n))*+)|//[^\n]*?(?://|\n)")
+_COMMAND = re.compile(rb"\$\$(\w+)(?:\s*/(?!/))?((?:[^$/]+|//[^\n]*?(?://|\n))*+)|//[^\n]*?(?://|\n)")
 # Binary commands: what they hold, the format of their parameters, and that of their coordinates.
 _BINARY = {
     127: ("LAYER", "<f", ""),

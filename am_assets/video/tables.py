@@ -20,8 +20,8 @@ _IS_ESTIMATED = Column("is_region_estimated", "bool", "True if the region comes 
 _INTERVALS = Column("intervals", "int32", "The pixel's number of intervals", bounds=(1, None))
 _MEAN_COOLING = Column("mean_cooling_frames", "float64", "Mean cooling time of its intervals", "frames")
 _LABELS = ["print_id", "layer", "is_simulated"]
-# Tables that grow with every frame: noise does not compress, so spend no time on trying.
-_QUICK = {"compression": "lz4", "use_dictionary": _LABELS, "write_statistics": [*_LABELS, "frame", "x", "y"]}
+# Tables that grow with every frame: dictionaries and statistics of their pixels would only cost time.
+_QUICK = {"use_dictionary": _LABELS, "write_statistics": [*_LABELS, "frame", "x", "y"]}
 
 RAW_FRAMES = Table(
     "raw_frames",

@@ -1,0 +1,87 @@
+"""Accuracy of the video pipeline: `python -m benchmarks.video_accuracy [detection] [imputation] [coverage]`.
+
+Needs the study's video and tables in `$AM_PUBLIC_DATA/video`. The seeds here were not used in development.
+"""
+
+import os
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from am_assets.video.region import estimated_region
+from am_assets_tests.video import known, planted
+from am_assets_tests.video.study import PATCHES, Study, our_states, overlap
+from benchmarks import video_pca
+
+SEED = 2027
+
+
+def the_study() -> Study:
+    return Study(Path(os.environ.get("AM_PUBLIC_DATA", "../shared/data")) / "video")
+
+
+def detection() -> None:
+    study = the_study()
+    detectors = {"Ours": planted.our_alarms, "PCA, T² and k-means": video_pca.alarms}
+    scores = np.array(
+        [
+            [planted.score(case, find) for find in detectors.values()]
+            for case in planted.cases(study.frames, SEED)
+        ]
+    )
+    print("| Planted in | Detector | Recall | Precision | Median delay (frames) |\n|---|---|---|---|---|")
+    for where, rows in {
+        "50 simulated layers": scores[::2],
+        "50 copies of VIDEO1": scores[1::2],
+        "All": scores,
+    }.items():
+        for name, (delay, true, false) in zip(detectors, rows.transpose(1, 2, 0), strict=True):
+            precision = true.sum() / (true.sum() + false.sum())
+            print(
+                f"| {where} | {name} | {np.isfinite(delay).mean():.2f} | {precision:.2f} | {np.nanmedian(delay):g} |"
+            )
+    random = np.random.default_rng(SEED + 1)
+    print("\n| Strength, in VIDEO1 | Recall of 40 |\n|---|---|")
+    for strength in (0.3, 0.4, 0.5, 0.7):
+        faint = (planted.real_case(random, study.frames, study.sightings, strength) for _ in range(40))
+        print(f"| {strength} | {np.mean([planted.score(case)[1] > 0 for case in faint]):.2f} |")
+    clean = (replace(planted.simulated_layer(random), passes=2).frames() for _ in range(100))
+    print(
+        f"\nAlarms in 100 clean simulated layers: {sum(len(planted.our_alarms(frames)) for frames in clean)}"
+    )
+    masked = our_states(study.frames, study.sightings, study.mask) > 0
+    print(f"Masked cells against the study's: IoU {overlap(masked, study.states[:, study.mask] > 0):.3f}")
+    track = np.array([laser[:3] for laser in study.sightings])
+    region = estimated_region(track[:, :2], np.nanmedian(track[:, 2]), study.video).mask
+    print(
+        f"Estimated region: {region.sum():,} pixels, with {(region & study.mask).sum()} of the study's "
+        f"{study.mask.sum()}; IoU {overlap(region, study.mask):.2f}"
+    )
+
+
+def imputation() -> None:
+    study = the_study()
+    print("\n| Patches | Default | Time interpolation | iid draw | Default / iid |\n|---|---|---|---|---|")
+    for kind in PATCHES:
+        ours, iid, in_time = study.imputation_errors(kind, range(SEED, SEED + 30))
+        print(f"| {kind} | {ours:.1f} | {in_time:.1f} | {iid:.1f} | {ours / iid:.2f} |")
+
+
+def coverage() -> None:
+    print("\n| 100 fits of 150 simulated pixels | Share of 90% intervals that hold the truth |\n|---|---|")
+    for name, model, options in (
+        ("Model 1", 1, {}),
+        ("Model 2", 2, {}),
+        ("Model 2, pixels start at their own level", 2, {"is_settled": True}),
+    ):
+        shares = known.coverage(known.recoveries(model, np.random.default_rng(SEED), 100, 150, **options))
+        shares = shares.drop("omega") if options else shares  # ω is then the spread that κ leaves
+        print(f"| {name} | {shares.mean():.2f} (by parameter {shares.min():.2f} to {shares.max():.2f}) |")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (detection, imputation, coverage)}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
