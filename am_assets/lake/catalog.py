@@ -79,7 +79,12 @@ def refresh(lake: Lake, graph: Graph) -> None:
     marker = lake.work / "catalog.digest"
     state = digest_of([str(lake.root), [(repr(t), _is_live(lake, t)) for t in graph.tables.values()]])
     with locked(lake.lock("catalog")):
-        if lake.catalog.exists() and marker.exists() and marker.read_text() == state:
+        needed = [
+            lake.catalog,
+            marker,
+            *(_schema_file(lake, t) for t in graph.tables.values() if not t.query),
+        ]
+        if all(path.exists() for path in needed) and marker.read_text() == state:
             return
         for table in graph.tables.values():
             _write_schema_file(lake, table)

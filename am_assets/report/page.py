@@ -54,7 +54,11 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_bool(value):
         return "yes" if value else "no"
     if pd.api.types.is_float(value):
-        return f"{value:.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+        if abs(value) >= 1000:
+            return f"{value:.0f}"
+        return (
+            f"{value:.6g}" if 0.999 < value < 1 else f"{value:.3g}"
+        )  # a share short of 1 must not read as 1
     return str(value)
 
 

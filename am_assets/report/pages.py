@@ -112,6 +112,7 @@ def _sources(job: Job) -> Section:
     ]
     frame = pd.DataFrame(versions, columns=["asset", "code_version", "fingerprint"])
     blocks.append(Rows("versions", frame, "The assets behind this page.", shown=100))
-    return Section(
-        "Inputs, settings and versions", "The same of these give the same results.", "good", blocks
-    )
+    note = "The same of these give the same results."
+    if not job.inputs:
+        note += " Each linked page lists its own input hashes, settings and model versions."
+    return Section("Inputs, settings and versions", note, "good", blocks)
