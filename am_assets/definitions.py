@@ -8,6 +8,7 @@ import dagster as dg
 from am_assets.automation import jobs, triggers
 from am_assets.automation.assets import dagster_asset
 from am_assets.automation.io_manager import ParquetIOManager
+from am_assets.lake.operation import collect_garbage_less_often
 from am_assets.project import Project
 
 
@@ -34,4 +35,5 @@ def build_job(lake: str, name: str) -> dg.JobDefinition:
 
 @dg.definitions
 def defs() -> dg.Definitions:
+    collect_garbage_less_often()
     return build_definitions()

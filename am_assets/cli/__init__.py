@@ -33,7 +33,9 @@ app.add_typer(predict.app, name="predict")
 def _before(lake: LakeOption = None) -> None:
     """Quality of additive manufacturing and welding, from videos, scans and weld tables."""
     from am_assets.lake.job import show_progress
+    from am_assets.lake.operation import collect_garbage_less_often
 
+    collect_garbage_less_often()
     remember_lake(lake)
     show_progress(logging.DEBUG if os.environ.get("AM_DEBUG") else logging.INFO)
 

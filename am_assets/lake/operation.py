@@ -1,5 +1,6 @@
 """The sections of lake.toml that say how the lake is run."""
 
+import gc
 import os
 import socket
 from typing import ClassVar, Self
@@ -73,6 +74,11 @@ QUIET_ENVIRONMENT = {
     "DO_NOT_TRACK": "true",
     "DAGSTER_DISABLE_TELEMETRY": "1",
 }
+
+
+def collect_garbage_less_often() -> None:
+    """A large lake's plan is many small objects, and scanning them again and again slows it by half."""
+    gc.set_threshold(100_000)
 
 
 def run_environment() -> dict[str, str]:
