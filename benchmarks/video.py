@@ -35,6 +35,10 @@ SIDE, USUAL_FRAMES = 512, 2000
 DECODE = "import sys, cv2\nvideo = cv2.VideoCapture(sys.argv[1])\nwhile video.read()[0]: pass"
 
 
+def heading(*names: str) -> None:
+    print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
+
+
 def command(*arguments: Any) -> tuple[float, float, float]:
     """Wall seconds, CPU seconds and peak MB."""
     start = time.perf_counter()
@@ -76,8 +80,8 @@ def per_frame(folder: Path) -> None:
         ),
         "`am run`, no settings": lambda video: run(video, TO_INTERVALS),
     }
-    print(f"\n| {SIDE} × {SIDE} MJPEG, to hot spots and intervals | {counts[0]:,} frames | {counts[1]:,} frames "
-          "| Each further frame | Its CPU time | Peak memory |\n|---|---|---|---|---|---|")  # fmt: skip
+    title, sizes = f"{SIDE} × {SIDE} MJPEG, to hot spots and intervals", [f"{n:,} frames" for n in counts]
+    heading(title, *sizes, "Each further frame", "Its CPU time", "Peak memory")
     decoding = None
     for name, job in jobs.items():
         short, long = (np.array(job(video)) for video in videos)
@@ -93,9 +97,8 @@ def whole_run(folder: Path) -> None:
     select = "+hot_spots,+model1_posterior,+model2_posterior"
     run(video, select)  # compiles on first use
     seconds, _, memory = run(video, select)
-    print(
-        f"`am run` to hot spots and both posteriors, 128 × 96 × {len(layer.track())}: {seconds:.1f} s, {memory:.0f} MB."
-    )
+    size = f"{len(layer.track())} frames of 128 × 96"
+    print(f"`am run` to hot spots and both posteriors, {size}: {seconds:.1f} s, {memory:.0f} MB.")
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, float, float]:
@@ -106,9 +109,7 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float, float]:
 
 
 def models() -> None:
-    print(
-        "\n| Model | Pixels | Time | Chains' CPU time | Smallest ESS | ESS per CPU second |\n|---|---|---|---|---|---|"
-    )
+    heading("Model", "Pixels", "Time", "Chains' CPU time", "Smallest ESS", "ESS per CPU second")
 
     def row(name: str, pixels: int, work: Callable[[], Any]) -> None:
         fit, seconds, cpu = timed(work)
@@ -137,7 +138,7 @@ def models() -> None:
 
 
 def detectors() -> None:
-    print("\n| Hot spot detector, each frame in memory | Ours | PCA, T² and k-means |\n|---|---|---|")
+    heading("Hot spot detector, each frame in memory", "Ours", "PCA, T² and k-means")
     for zoom in (1, 3.2):
         frames = np.array(list(Layer(defects=[Defect(108, 31)], zoom=zoom).frames()))
         our_alarms(frames[:20])
@@ -153,7 +154,7 @@ def large_recording(folder: Path, gigabytes: float) -> None:
     tifffile.imwrite(video, frames, shape=(count, SIDE, SIDE), dtype=np.uint8, bigtiff=True)
     seconds, _, memory = run(video, TO_INTERVALS)
     print(
-        f"\nA TIFF of {video.stat().st_size / 1e9:.1f} GB ({count:,} frames): {seconds:.0f} s, {memory:.0f} MB."
+        f"\n{video.stat().st_size / 1e9:.1f} GB of TIFF, {count:,} frames: {seconds:.0f} s, {memory:.0f} MB."
     )
 
 

@@ -38,10 +38,8 @@ def detection() -> None:
         "All": scores,
     }.items():
         for name, (delay, true, false) in zip(detectors, rows.transpose(1, 2, 0), strict=True):
-            precision = true.sum() / (true.sum() + false.sum())
-            print(
-                f"| {where} | {name} | {np.isfinite(delay).mean():.2f} | {precision:.2f} | {np.nanmedian(delay):g} |"
-            )
+            recall, precision = np.isfinite(delay).mean(), true.sum() / (true.sum() + false.sum())
+            print(f"| {where} | {name} | {recall:.2f} | {precision:.2f} | {np.nanmedian(delay):g} |")
     random = np.random.default_rng(SEED + 1)
     print("\n| Strength, in VIDEO1 | Recall of 40 |\n|---|---|")
     for strength in (0.3, 0.4, 0.5, 0.7):

@@ -14,7 +14,7 @@ SAME_PLACE_PX = 8
 
 
 def alarms(frames: np.ndarray, window: int = 60, explained: float = 0.5) -> list[tuple[float, float, int]]:
-    """As (x, y, frame): the peak of T² in each frame with a third cluster, unless it was there just before."""
+    """As (x, y, frame): the peak of T² in each frame with a third cluster, unless it has not moved."""
     flat = frames.reshape(len(frames), -1)
     found, previous = [], None
     for frame in range(7, len(frames), UPDATE_EVERY):

@@ -40,8 +40,9 @@ def _finding(summary: pd.DataFrame, spots: pd.DataFrame, unread: list[int]) -> t
         worst = spots.loc[spots["severity"].idxmax()]
         first = spots.sort_values(["layer", "alarm_frame"]).iloc[0]
         return (
-            f"Hot spots in {spots['layer'].nunique()} of {_count(measured, 'measured layer')}, first in layer "
-            f"{first['layer']} at {_moment(first)}. The worst is in layer {worst['layer']}, at {_place(worst)}.{gaps}"
+            f"Hot spots in {spots['layer'].nunique()} of {_count(measured, 'measured layer')}, "
+            f"first in layer {first['layer']} at {_moment(first)}. "
+            f"The worst is in layer {worst['layer']}, at {_place(worst)}.{gaps}"
         ), "bad"
     if not measured:
         return f"No layer could be measured.{gaps}", "unknown"
@@ -77,8 +78,8 @@ def _worst_spots(job: Job, summary: pd.DataFrame, spots: pd.DataFrame) -> Iterat
         return
     yield Heading("Hot spots")
     yield Text(
-        "A hot spot stays bright after the laser has left. Its severity is its light, counted in frames of the "
-        "laser's own core. Intensity is a grey level, not a temperature."
+        "A hot spot stays bright after the laser has left. Its severity is its light, counted in frames "
+        "of the laser's own core. Intensity is a grey level, not a temperature."
     )
     table = spots.drop(columns=["print_id", "is_simulated"]).dropna(axis="columns", how="all")
     yield Rows("hot_spots", table, "Hot spots, worst first.", shown=10)
@@ -106,8 +107,9 @@ def _drivers(job: Job) -> Iterator[Block]:
         yield Text("The models were not fitted: the laser passed over too few pixels, or the fit failed.")
         return
     yield Text(
-        "Between two passes of the laser, a pixel's mean intensity goes with its history as follows. These are "
-        "associations, with 90% intervals. They treat neighbouring pixels as independent, so they are too narrow."
+        "Between two passes of the laser, a pixel's mean intensity goes with its history as follows. "
+        "These are associations, with 90% intervals. Neighbouring pixels are taken as independent, "
+        "so the intervals are on the narrow side."
     )
     for parameter, subject in _DRIVERS.items():
         mean, low, high = first.loc[parameter, ["mean", "q05", "q95"]]
@@ -142,7 +144,8 @@ def _persistence(job: Job) -> Iterator[Block]:
     low, high = ("{:.2f} ({:.2f} to {:.2f})".format(*end) for end in (min(ends), max(ends)))
     yield Text(
         f"The share α of an interval's excess intensity that carries into the next runs from {low} to {high} "
-        "over the part. Near 0, one interval says little about the next; below 0, a bright one precedes a dim one."
+        "over the part. Near 0, one interval says little about the next; "
+        "below 0, a bright one precedes a dim one."
     )
 
 

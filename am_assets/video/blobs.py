@@ -90,7 +90,7 @@ def measure(
 
 @njit(cache=True, nogil=True)
 def core(runs: np.ndarray, blob: int, facts: np.ndarray) -> tuple[float, float, float]:
-    """Centre and radius of the largest disc in a blob, which sparkles' streaks do not move as they do its centroid."""
+    """Centre and radius of the largest disc in a blob, which streaks do not move as they do its centroid."""
     step = max(1, int(facts[AREA] ** 0.5 / 24))
     left, top = facts[LEFT], facts[TOP]
     height, width = (facts[BOTTOM] - top - 1) // step + 3, (facts[RIGHT] - left - 1) // step + 3
@@ -124,7 +124,7 @@ def core(runs: np.ndarray, blob: int, facts: np.ndarray) -> tuple[float, float, 
 def outline(
     runs: np.ndarray, blob: int, x: float, y: float, reach: float, now: int, last_laser: np.ndarray
 ) -> np.ndarray:
-    """A laser blob's runs as (y, x0, x1, near0, near1), the last two being the part within `reach` of (x, y)."""
+    """A laser blob's runs as (y, x0, x1, near0, near1), where near is within `reach` of (x, y)."""
     rows = np.empty((len(runs), 5), np.int16)
     count = 0
     for run in range(len(runs)):

@@ -1,4 +1,4 @@
-"""How long the ordinary track glows. A hot spot is judged against that, whatever the frame rate and material."""
+"""How long the ordinary track glows. A hot spot is judged against that, at any frame rate."""
 
 import numpy as np
 from numba import njit
@@ -32,7 +32,7 @@ class NormalCooling:
 def _gather(
     probes: np.ndarray, is_warm: np.ndarray, rise: np.ndarray, span: float, x: float, y: float
 ) -> None:
-    """The track runs into the laser's glare, so glare is read at the same distance in three other directions."""
+    """The track runs into the laser's glare, which is read at the same distance in three other directions."""
     height, width = rise.shape
     for probe in range(len(probes)):
         if not is_warm[probe]:

@@ -125,7 +125,7 @@ def tiff_stack(path: Path) -> Recording:
         height, width, pages = page.imagelength, page.imagewidth, len(file.pages)
         stated = (file.imagej_metadata or {}).get("images", 0)
         # Each page ends with the address of the next. After the last it is 0, unless the file was cut.
-        file.filehandle.seek(file.pages.next_page_offset)
+        file.filehandle.seek(file.pages.next_page_offset or 0)
         if file.filehandle.read(file.tiff.offsetsize) != bytes(file.tiff.offsetsize):
             raise InputError(f"{path} is truncated after {pages:,} frames. Copy or export it again.")
         has_colour_planes = page.samplesperpixel > 1 and page.planarconfig == tifffile.PLANARCONFIG.SEPARATE

@@ -41,7 +41,7 @@ def outline_polygons(mask: np.ndarray) -> list[np.ndarray]:
 
 
 def cornerness(x: np.ndarray, y: np.ndarray, polygons: Sequence[np.ndarray]) -> np.ndarray:
-    """Distance to the farther end of the nearest side, over that side's length: 0.5 mid-side, 1 at a corner."""
+    """Distance to the farther end of the nearest side, over its length: 0.5 mid-side, 1 at a corner."""
     points = x + 1j * y
     nearest, g = np.full(len(points), np.inf), np.ones(len(points))
     for polygon in polygons:

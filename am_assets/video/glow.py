@@ -22,7 +22,7 @@ class GlowMap:
         self.evidence = np.zeros(shape, np.float32)
         self.ripe = np.empty((shape[0] * shape[1], 2), np.int16)
         self._warm_rows = np.zeros(shape[0], np.bool_)
-        self._glare = np.zeros((1, 1), np.float32)
+        self._glare: np.ndarray = np.zeros((1, 1), np.float32)
         self._cell = max(shape)
 
     def update(
@@ -34,7 +34,7 @@ class GlowMap:
         enough: float,
         owner: np.ndarray,
     ) -> np.ndarray:
-        """Take in a frame. Gives (y, x) of the glowing pixels with enough evidence that no hot spot owns yet."""
+        """Take in a frame. Gives (y, x) of the glowing pixels that have enough evidence and no owner."""
         cell = self._cell = max(2, round(laser.radius / 4), -(-max(rise.shape) // _MAX_CELLS))
         sampled = np.s_[cell // 2 :: cell, cell // 2 :: cell]
         side = 2 * max(1, round(laser.radius / cell / 2)) + 1
@@ -57,9 +57,9 @@ class GlowMap:
 
 @njit(cache=True, nogil=True)
 def _flood(light: np.ndarray, is_laser: np.ndarray) -> np.ndarray:
-    """The light that can be reached downhill from the laser, or from the frame's edge if the laser is outside.
+    """The light that lies downhill from the laser, or from the frame's edge, as the laser may be outside.
 
-    Glare only falls away from its source. A large hot spot is a hill of its own, so it is not taken for glare.
+    Glare only falls away from its source. A large hot spot is a hill of its own, so it is left out.
     """
     height, width = light.shape
     glare = np.zeros((height, width), np.float32)
@@ -122,13 +122,13 @@ def _accumulate(
             own = min(level - floor[x], one)
             is_laser = covered[x] == now
             is_glowing = (level > bar[x]) & ~is_laser
-            # Out of sight, or too faint to tell from a glint, a pixel keeps its evidence. The laser starts it anew.
+            # A pixel that cannot be judged keeps its evidence, unless it is melted anew.
             is_kept = (level > np.float32(faint)) & ~(is_laser & (floor[x] > dazzled))
             weight = min(own / full, one)
             total = (row_evidence[x] if is_kept else zero) + (weight * weight if is_glowing else zero)
             row_evidence[x] = total
             row_glow[x] = np.uint8(np.int32(own * np.float32(255) if is_glowing else zero))
-            warm += total > zero
+            warm += int(total > zero)
             due += is_glowing & (total >= ripe_at)
         warm_rows[y] = warm > 0
         if due:

@@ -1,4 +1,4 @@
-"""The sums through which both models see a pixel, so that their cost does not grow with the video's length."""
+"""The sums through which both models see a pixel, whatever the video's length."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
@@ -78,7 +78,8 @@ def summed(intervals: Iterable[Any], pixels: Any) -> Groups:
     count = sums[:, 0]
     level = np.full(len(x), sums[:, 4].sum() / max(count.sum(), 1))
     cooling = sums[:, _COOLING] / np.maximum(count, 1)
-    return Groups(x, y, geom, g, sums[:, :15], *sums[:, _FIRST:_COOLING].T, cooling, level)[count > 0]
+    first, last, lagged = sums[:, _FIRST:_COOLING].T
+    return Groups(x, y, geom, g, sums[:, :15], first, last, lagged, cooling, level)[count > 0]
 
 
 @njit(cache=True, nogil=True)

@@ -75,7 +75,7 @@ class HotSpotDetector:
             self._cooling.add(*laser.just_left)
         self._normal = self._cooling.update(rise, scene.span, sighting)
         width = self._settings.min_hot_spot_width_px or max(2, round(laser.radius / 5))
-        if len(ripe) >= width**2 and index >= WARM_UP_FRAMES - 1:
+        if len(ripe) >= width**2 and len(self._recent) >= WARM_UP_FRAMES:
             self._claim(ripe, width, index, scene, max(laser.radius, width))
         for number, spot in self._open.items():
             self._follow(number, spot, index, frame, laser)
@@ -101,7 +101,7 @@ class HotSpotDetector:
         lasting = (self.map.glow[around] > 0) & (self.map.evidence[around] >= self.map.evidence[y, x] / 2)
         patch = lasting.astype(np.uint8)
         seed = (x - around[1].start, y - around[0].start)
-        left, top, columns, rows = cv2.floodFill(patch, None, seed, (2,), flags=8)[3]  # type: ignore[call-overload]
+        left, top, columns, rows = cv2.floodFill(patch, None, seed, (2,), flags=8)[3]
         inside = patch[top : top + rows, left : left + columns] == 2
         top, left = top + around[0].start, left + around[1].start
         box = np.s_[top : top + rows, left : left + columns]

@@ -57,7 +57,7 @@ class SpaceTimeImputer:
 
 
 def _neighbours(mask: np.ndarray) -> np.ndarray:
-    """Four side and four diagonal neighbours of each pixel. At an edge, another takes the missing one's place."""
+    """Four side and four diagonal neighbours of each pixel. At an edge, another stands in."""
     y, x = np.nonzero(mask)
     number = np.full((mask.shape[0] + 2, mask.shape[1] + 2), -1, np.int32)
     number[y + 1, x + 1] = np.arange(len(x))
@@ -112,12 +112,12 @@ def _gibbs(
                 total[pixel] += mean if sweep >= _BURN_IN else 0.0
         for pixel in missing:
             level = _expected(values, frame, pixel, in_time) + total[pixel] / _KEPT
-            values[frame, pixel] = min(max(level, 0.0), top_level) + 0.5
+            values[frame, pixel] = min(max(level + 0.5, 0.0), float(top_level))
         start = end
 
 
 class IidImputer:
-    """The study's model: V_pf ~ N(μ_p, σ_p²), μ_p ~ N(μ0_p, τ²). Gives one draw, within the sensor's range."""
+    """The study's model: V_pf ~ N(μ_p, σ_p²), μ_p ~ N(μ0_p, τ²). Gives one draw in the sensor's range."""
 
     def __init__(self, layer: Iterable[Block], top_level: int, random: np.random.Generator) -> None:
         self._top_level, self._random = top_level, random

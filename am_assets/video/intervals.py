@@ -92,7 +92,7 @@ def _scan(
 
 @njit(cache=True, nogil=True, inline="always")
 def _extend(own: np.ndarray, values: np.ndarray, first_frame: int, cool_level: float) -> None:
-    total = 0
+    total = np.int64(0)
     for at in range(len(values)):
         total += np.int64(values[at])
     own[_TOTAL] += total

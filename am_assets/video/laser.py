@@ -1,4 +1,4 @@
-"""Follows the laser: a bright, large, moving blob. A bright blob that stays put is left to the hot spot detector."""
+"""Follows the laser: a bright, large, moving blob. One that stays put may be a hot spot."""
 
 import math
 from collections import deque
@@ -15,6 +15,8 @@ _SMALLEST_AREA_PX = 5
 _SMALLEST_SHARE = 0.3  # of the usual core's area
 _NEAR_CENTRE = 1.25  # core radii
 _SLOWEST = 0.005  # the least fresh share of a moving blob, until the laser's speed is known
+_LONG_MEMORY = 32  # frames
+_FLASH = 0.7  # with this share of the frame bright, it shows a flash or the lights coming on
 _SETTLED = 8  # sightings before the usual size is trusted
 
 
@@ -59,7 +61,10 @@ class LaserTracker:
             math.ceil((scene.laser_level - scene.background) / 3),
         )
         runs = self._runs[: blobs.bright_runs(frame, rise, level, max(least_rise, 0), self._runs)]
-        memory = max(1, round(self.dwell / 2))
+        if (runs[:, 2] - runs[:, 1]).sum() > _FLASH * frame.size:
+            return OFF
+        # Until something has travelled, only new ground counts: the rim of a spot that stays put flickers.
+        memory = max(1, round(self.dwell / 2)) if self._dwells else _LONG_MEMORY
         facts = blobs.measure(runs, blobs.label(runs), index, memory, self._last_bright, self.last_covered)
         moving, lingering = self._choose(facts)
         chosen = moving + lingering
@@ -115,5 +120,5 @@ class LaserTracker:
             )
             self.dwell = median_high(self._dwells)
             self.just_left, self._waypoint, self._frames_at_waypoint = self._waypoint, (x, y), 0
-        elif has_moved and not self._dwells:
+        elif has_moved and not self._dwells and distance > self.radius / 5:
             self.dwell = self._frames_at_waypoint

@@ -30,7 +30,7 @@ def hyperparameters(groups: Groups, priors: Model1Priors) -> dict[str, Any]:
     count, mean_square = total[0, 0], total[4, 4] / total[0, 0]
     least_squares = np.r_[-np.linalg.lstsq(total[:4, :4], total[:4, 4])[0], 1]
     residual_variance = least_squares @ total @ least_squares / max(count - 4, 1)
-    values = {
+    values: dict[str, Any] = {
         "sigma0_squared": priors.sigma0_squared or max(residual_variance, 1e-6 * mean_square, 1e-6),
         "beta_mean": np.array(priors.beta_mean or np.zeros(4)),
         "beta_covariance": np.array(priors.beta_covariance or 25 * max(mean_square, 1) * np.eye(4)),

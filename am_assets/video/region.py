@@ -54,7 +54,7 @@ def given_region(
 
 
 def estimated_region(track: np.ndarray, laser_radius_px: float, video: Video) -> Region:
-    """The track of the laser's centre (x and y by frame, NaN while off), with gaps between hatch lines closed."""
+    """The laser's track (x and y by frame, NaN while off), with the gaps between hatch lines closed."""
     canvas = np.zeros(video.shape, np.uint8)
     steps = np.hypot(*np.diff(track, axis=0).T)
     if np.isfinite(steps).any():

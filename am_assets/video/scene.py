@@ -1,4 +1,4 @@
-"""What the powder bed looks like when nothing is hot, and how bright the laser is. Learnt from past frames."""
+"""What the cold powder bed looks like, and how bright the laser is. Both are learnt from past frames."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -66,6 +66,8 @@ class Scene:
         if index % _LEARN_EVERY:
             return
         self._measure_background(frame)
+        if (lift := self.background - _median(self.cold)) > self._least_contrast:  # the lights went up
+            self.cold = np.minimum(self.cold + lift, np.maximum(frame, self.cold)).astype(frame.dtype)
         creep = max(_LEARN_EVERY * self.span / 1600, 0.1)
         is_due = index // _LEARN_EVERY % max(1, round(1 / creep)) == 0
         _follow(self.cold, frame, glow, round(self.background), max(1, round(creep)) if is_due else 0)
@@ -76,14 +78,13 @@ class Scene:
 
     def _measure_background(self, frame: np.ndarray) -> None:
         """Glare lifts the median of most frames, so take a low one."""
-        sample = frame[:: max(1, frame.shape[0] // 32), :: max(1, frame.shape[1] // 32)].ravel()
-        self._medians.append(float(np.partition(sample, len(sample) // 2)[len(sample) // 2]))
+        self._medians.append(_median(frame))
         stated = self._settings.background_level
         level = sorted(self._medians)[len(self._medians) // 4] if stated is None else stated
         self.background = min(level, float(np.iinfo(frame.dtype).max))
 
     def _uncover_start(self, first: np.ndarray) -> None:
-        """What is bright all through the first frames is a lamp or a reflection, unless the laser began on it."""
+        """What is bright all through the first frames is a lamp, unless the laser began on it."""
         contrast = float(first.max()) - self.background
         if contrast < self._least_contrast:
             return
@@ -91,7 +92,14 @@ class Scene:
         faded = np.bincount(labels.ravel(), (self.cold < self.background + contrast / 2).ravel(), count)
         was_laser = faded > 0.3 * np.bincount(labels.ravel(), minlength=count)
         was_laser[0] = False
-        self.cold[was_laser[labels] & (self.cold > self.background + contrast / 4)] = self.background
+        self.cold[
+            np.take(was_laser, np.asarray(labels, int)) & (self.cold > self.background + contrast / 4)
+        ] = self.background
+
+
+def _median(image: np.ndarray) -> float:
+    sample = image[:: max(1, image.shape[0] // 32), :: max(1, image.shape[1] // 32)].ravel()
+    return float(np.partition(sample, len(sample) // 2)[len(sample) // 2])
 
 
 def _sorted_by_pixel(frames: Sequence[np.ndarray]) -> list[np.ndarray]:

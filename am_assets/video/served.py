@@ -17,7 +17,7 @@ class Posterior:
     draws: pd.DataFrame
 
     def predict(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """Model 1: `mean_intensity` from rows of `interval_features`. Model 2: α from rows of `part_pixels`."""
+        """Model 1 gives `mean_intensity` for `interval_features`; model 2 gives α for `part_pixels`."""
         ones = np.ones(len(rows))
         if BETAS[0] not in self.draws:
             return pd.DataFrame(

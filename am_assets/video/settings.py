@@ -93,7 +93,7 @@ class VideoSettings(Settings):
     hot_spot_frames: float | None = Field(
         default=None,
         gt=0,
-        description="Frames of full glow that raise an alarm. Default: from the laser's speed and normal cooling",
+        description="Frames of full glow that raise an alarm. Default: from the laser's speed and cooling",
     )
     min_hot_spot_width_px: int | None = Field(
         default=None, ge=1, le=1000, description="Default: a tenth of the laser's width, and at least 2"

@@ -1,4 +1,4 @@
-"""Simulated layers: a moving laser with glare and sparkles, a cooling track, and hot spots at known places."""
+"""Simulated layers: a moving laser with glare and sparkles, a cooling track, and known hot spots."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -124,7 +124,11 @@ def write_demo(inbox: Path) -> None:
         for n in range(1, 6)
     ]
     path = [list(point) for point in WEDGE]
-    write_print(inbox / "prints" / "sim-wedge", wedge, f"path_px = {path}\nfps = 300\nmm_per_px = 0.15\n")
+    write_print(
+        inbox / "prints" / "sim-wedge",
+        wedge,
+        f"path_px = {path}\nfps = 300\nmm_per_px = 0.15\nmax_groups = 2000\n",
+    )
     block = ((30, 24), (98, 24), (98, 72), (30, 72), (30, 24))
     write_print(inbox / "prints" / "sim-block", [Layer(block, seed=10 + n) for n in range(2)])
 

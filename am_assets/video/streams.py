@@ -1,7 +1,7 @@
 """Streams of frames and batches."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
@@ -15,10 +15,10 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def ahead(items: Iterable[T]) -> Iterator[T]:
-    """Makes the next item on another core while this one is used. OpenCV, Arrow and our kernels free the GIL."""
+    """Makes the next item on another core while this one is used. Our libraries and kernels free the GIL."""
     rest = batched(items, 1)
     with ThreadPoolExecutor(1) as maker:
-        coming = maker.submit(next, rest, [])
+        coming: Future[list[T]] = maker.submit(next, rest, [])
         while ready := coming.result():
             coming = maker.submit(next, rest, [])
             yield ready.pop()

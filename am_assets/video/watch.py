@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from am_assets.video.hot_spots import HotSpot, HotSpotDetector
-from am_assets.video.laser import LaserTracker, Sighting
+from am_assets.video.laser import OFF, LaserTracker, Sighting
 from am_assets.video.scene import WARM_UP_FRAMES, Scene
 from am_assets.video.settings import VideoSettings
 
@@ -15,8 +15,14 @@ class Watch:
     """Go through `frames()`; afterwards `hot_spots` is complete, in the order of the alarms."""
 
     def __init__(self, frames: Iterable[np.ndarray], settings: VideoSettings) -> None:
-        rest = iter(frames)
-        first = list(islice(rest, WARM_UP_FRAMES))
+        rest, self._blanks = iter(frames), []
+        for opening in rest:  # cameras and editors put blank frames first, which say nothing of the bed
+            if opening.min() < opening.max():
+                break
+            self._blanks.append(np.broadcast_to(opening.flat[0], opening.shape))
+        else:
+            self._blanks.pop()
+        first = [opening, *islice(rest, WARM_UP_FRAMES - 1)]
         self._frames = chain(first, rest)
         self.scene = Scene(first, settings)
         self.laser = LaserTracker(first[0].shape, settings.min_laser_area_px)
@@ -24,7 +30,8 @@ class Watch:
         self.hot_spots: list[HotSpot] = []
 
     def frames(self) -> Iterator[tuple[np.ndarray, Sighting]]:
-        for index, frame in enumerate(self._frames):
+        yield from ((blank, OFF) for blank in self._blanks)
+        for index, frame in enumerate(self._frames, start=len(self._blanks)):
             rise = self.scene.look(frame)
             sighting = self.laser.see(index, frame, rise, self.scene)
             self.hot_spots += self._detector.see(index, frame, rise, self.scene, self.laser, sighting)

@@ -85,7 +85,7 @@ def coverage(fit_and_truth):
 
 
 def recoveries(model, random, fits, pixels, **options):
-    """Fits of fresh data, each with the parameters that made it. Model 1 is told σ0², which it holds fixed."""
+    """Fits of fresh data, each with the parameters that made it. Model 1 is told its fixed σ0²."""
     for seed in range(fits):
         if model == 1:
             rows, truth = model1_intervals(random, pixels)

@@ -22,7 +22,7 @@ TO_INTERVALS = "+hot_spots,+interval_features"
 
 @pytest.fixture(scope="module")
 def lake(tmp_path_factory):
-    """Layers 1 and 3 overheat at the corner, 3 also elsewhere; 2 is clean, 4 dark, 5 truncated, 6 no video."""
+    """Layers 1 and 3 overheat at the corner; 2 is clean, 4 dark, 5 truncated, 6 no video."""
     lake = open_lake(tmp_path_factory.mktemp("lake"))
     folder = lake.paths.prints / "007"
     defects = [[Defect(108, 31)], [], [Defect(107, 30, radius_px=4), Defect(40, 76)]]

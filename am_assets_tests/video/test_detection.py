@@ -101,6 +101,16 @@ def test_a_lamp_a_stuck_pixel_and_a_dark_corner_are_no_hot_spots(clean_frames):
     assert watched(frames)[0] == []
 
 
+def test_blank_frames_a_flash_and_the_lights_coming_on_hide_nothing(hot_frames):
+    flashed, raised = (
+        hot_frames.copy(),
+        np.r_[hot_frames[-20:] // 4, np.repeat(hot_frames[-20:], 5, axis=0), hot_frames],
+    )
+    flashed[[2, 60]], flashed[12] = 255, 0
+    for frames in (np.r_[hot_frames[:20] * 0, hot_frames], flashed, raised):
+        assert [(round(spot.x), round(spot.y)) for spot in watched(frames)[0]] == [(108, 31)]
+
+
 @pytest.mark.parametrize("frames", [np.s_[:1], np.s_[:3], np.s_[-40:]])
 def test_a_dark_video_has_no_laser(clean_frames, frames):
     spots, sightings = watched(clean_frames[frames])
