@@ -1,6 +1,5 @@
 """The Python interface. The command line is a thin layer over it."""
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +10,11 @@ import duckdb
 from am_assets.automation import runner
 from am_assets.lake import adding, catalog, tracking
 from am_assets.lake.errors import InputError
-from am_assets.lake.files import visible
 from am_assets.lake.paths import Lake, check_print_id
 from am_assets.lake.status import Status, statuses
 from am_assets.project import PIPELINES, Project
+from am_assets.video.inputs import find as find_layers
+from am_assets.video.settings import VideoSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -52,7 +52,7 @@ class QualityLake:
     ) -> list[Path]:
         """Add one layer's video or folder of frames; by default as the layer after the print's last."""
         source, folder = Path(path), self._print(print_id) / "video"
-        present = {int(n[-1]): p for p in visible(folder) if (n := re.findall(r"\d+", p.stem))}
+        present = {item.labels["layer"]: item.path for item in find_layers(folder.parent, VideoSettings())}
         if layer is None:
             repeats = [n for n, place in present.items() if adding.has_content_of(place, source)]
             layer = repeats[0] if repeats else max(present, default=0) + 1

@@ -49,7 +49,9 @@ def main() -> None:
         _stop(str(error), 1)
     except Exception as error:
         if is_disk_full(error):
-            _stop("The disk is full. The lake keeps its old data: free some space and run again.", 1)
+            _stop(
+                "The disk is full or failing. The lake keeps its old data: free some space and run again.", 1
+            )
         if isinstance(error, OSError) and error.filename:
             _stop(f"{error.filename}: {error.strerror}.", 2)
         raise

@@ -11,5 +11,5 @@ class SetupError(RuntimeError):
 
 def is_disk_full(error: BaseException) -> bool:
     """By its words, because Arrow, DuckDB, SQLite and Dagster each wrap it in a class of their own."""
-    signs = ("No space left on device", "Disk quota exceeded", "File too large", "database or disk is full")
+    signs = ("No space left", "Disk quota exceeded", "File too large", "disk is full", "disk I/O error")
     return any(sign in str(error) for sign in signs)

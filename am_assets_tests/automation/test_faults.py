@@ -58,7 +58,7 @@ def test_two_runs_at_once_beside_an_open_session(undisturbed, tutorial_files, tm
         command, log = (AM, *RUN, "--lake", lake.root), tmp_path / "runs.log"
         with running(*command, log=log) as first, running(*command, log=log) as second:
             assert (first.wait(600), second.wait(600)) == (0, 0), log.read_text()
-        assert session.sql("SELECT count(*) FROM hot_spots").fetchone()[0] == undisturbed["hot_spots"][0]
+        assert session.sql("SELECT count(*) FROM hot_spots").fetchall()[0][0] == undisturbed["hot_spots"][0]
     assert contents(lake.root, VIDEO_ASSETS) == undisturbed
     assert log.read_text().count("raw_frames print_id=007 layer=2") == 1
 
