@@ -11,7 +11,7 @@ from am_assets.video import clips, plots
 from am_assets.video.region import mask_from_png
 
 TITLE = "Overheating"
-SPOTS_IN_FULL = 6  # with clip and curve, so that a build of 500 layers still gives a small page
+SPOTS_IN_FULL = 8  # with clip and curve, so that a build of 500 layers still gives a small page
 _DRIVERS = {
     "beta_previous_cooling_frames": "Each frame that a pixel took to cool after the pass before",
     "beta_laser_passes": "Each further pass of the laser",

@@ -1,6 +1,7 @@
 """The video pipeline's assets. Heavy libraries load inside the functions, so that `am status` stays quick."""
 
 import logging
+import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,12 @@ FROM_THE_VIDEO = (
     tables.RAW_FRAMES,
     tables.LASER_TRACK,
     tables.LAYER_REGIONS,
-    tables.HOT_SPOTS,
+    tables.HOT_SPOT_DETECTIONS,
     tables.HOT_SPOT_CURVES,
     tables.HOT_SPOT_CLIPS,
     tables.LAYER_SUMMARY,
 )
-_FILE = ("video", "header", "dataset", "fps", "mm_per_px")
+_FILE = ("video", "header", "dataset")
 _REGION = (*REGION_SOURCES, "path_width_px", "camera_points_px", "plate_points_mm", "first_layer")
 _LEVELS = ("background_level", "saturation_level", "laser_level", "min_laser_area_px")
 _ALARM = ("hot_spot_frames", "min_hot_spot_width_px")
@@ -61,6 +62,18 @@ def raw_frames(job: VideoJob) -> Iterator[tuple[Rows | None, ...]]:
         if table is tables.LAYER_SUMMARY:
             job.check("laser_seen", rows["is_laser_seen"][0], f"on in {rows['laser_frames'][0]} frames")
         yield tuple(rows if table is other else None for other in FROM_THE_VIDEO)
+
+
+@table_asset(tables.HOT_SPOTS, per=PER_LAYER, reads=("fps", "mm_per_px"))
+def hot_spots(job: VideoJob, hot_spot_detections: Stored, layer_summary: Stored) -> Any:
+    """The hot spots, also in mm² and seconds where those are known. A new scale decodes nothing again."""
+    spots = hot_spot_detections.frame()
+    fps = job.settings.fps or layer_summary.arrow()["camera_fps"][0].as_py() or math.nan
+    return spots.assign(
+        area_mm2=spots["area_px"] * (job.settings.mm_per_px or math.nan) ** 2,
+        alarm_s=spots["alarm_frame"] / fps,
+        duration_s=(spots["last_frame"] - spots["first_frame"]) / fps,
+    )
 
 
 @table_asset(tables.PART_PIXELS, per=PER_LAYER, reads=("geom_radius_px", "vertices_px", "window_px"))
@@ -241,6 +254,7 @@ PIPELINE = Pipeline(
     check=inputs.check,
     steps=[
         raw_frames,
+        hot_spots,
         part_pixels,
         imputed_intensity,
         interval_features,

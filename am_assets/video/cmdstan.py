@@ -24,30 +24,29 @@ def compiled(program: Path) -> cmdstanpy.CmdStanModel:
     cache = user_cache() / "stan"
     try:
         cache.mkdir(parents=True, exist_ok=True)
-        home, compiler = _own_cmdstan() or _cached_cmdstan(user_cache() / "cmdstan")
+        home = _own_cmdstan() or _cached_cmdstan(user_cache() / "cmdstan")
         cmdstanpy.set_cmdstan_path(str(home))
         # The executable links against its CmdStan's libraries, so that is part of the key.
         key = hashlib.sha256(program.read_bytes() + bytes(home)).hexdigest()[:16]
         executable = cache / f"{program.stem}-{key}{'.exe' if os.name == 'nt' else ''}"
         with FileLock(f"{executable}.lock"):
             if not executable.exists():
-                _compile(program, executable, home, compiler)
+                _compile(program, executable, home)
     except OSError as error:
         raise SetupError(f"Could not set up Stan in {cache}: {error}. {OWN_INSTALL}") from error
     return cmdstanpy.CmdStanModel(exe_file=executable)
 
 
-def _own_cmdstan() -> tuple[Path, Path | None] | None:
+def _own_cmdstan() -> Path | None:
     try:
         home = Path(cmdstanpy.cmdstan_path())
         recent = (cmdstanpy.cmdstan_version() or (0, 0)) >= OLDEST
     except ValueError:
         return None
-    # set_cmdstan_path exports CMDSTAN, so ours comes back here on the second call.
-    return (home, None) if recent and not home.is_relative_to(user_cache()) else None
+    return home if recent else None
 
 
-def _cached_cmdstan(prefix: Path) -> tuple[Path, Path | None]:
+def _cached_cmdstan(prefix: Path) -> Path:
     complete = prefix / "installed"
     with FileLock(f"{prefix}.lock"):
         if not complete.exists():
@@ -60,8 +59,7 @@ def _cached_cmdstan(prefix: Path) -> tuple[Path, Path | None]:
                     f"Could not install CmdStan from conda-forge: {cause}. {OWN_INSTALL}"
                 ) from error
             complete.touch()
-    compilers = [*prefix.glob("bin/*-conda-*-c++"), *prefix.glob("bin/*-apple-*-clang++")]
-    return prefix / "bin" / "cmdstan", next(iter(compilers), None)
+    return prefix / "bin" / "cmdstan"
 
 
 async def _install(prefix: Path) -> None:
@@ -72,10 +70,11 @@ async def _install(prefix: Path) -> None:
     await install(packages, target_prefix=prefix, show_progress=False)
 
 
-def _compile(program: Path, executable: Path, home: Path, compiler: Path | None) -> None:
+def _compile(program: Path, executable: Path, home: Path) -> None:
     print(f"Compiling {program.name} (once).", file=sys.stderr)
     environment = dict(os.environ)
-    if compiler:  # conda-forge's libraries only link with conda-forge's compiler
+    # conda-forge's libraries only link with conda-forge's compiler, which lies beside its CmdStan.
+    for compiler in [*home.parent.glob("*-conda-*-c++"), *home.parent.glob("*-apple-*-clang++")][:1]:
         environment |= {"CXX": str(compiler), "PATH": f"{compiler.parent}{os.pathsep}{os.environ['PATH']}"}
     # make cannot build under a path with spaces, and a killed build must not leave half an executable.
     with tempfile.TemporaryDirectory() as scratch:

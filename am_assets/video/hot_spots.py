@@ -76,7 +76,7 @@ class HotSpotDetector:
         self._normal = self._cooling.update(rise, scene.span, sighting)
         width = self._settings.min_hot_spot_width_px or max(2, round(laser.radius / 5))
         if len(ripe) >= width**2 and len(self._recent) >= WARM_UP_FRAMES:
-            self._claim(ripe, width, index, scene, max(laser.radius, width))
+            self._claim(ripe, width, index, scene, laser)
         for number, spot in self._open.items():
             self._follow(number, spot, index, frame, laser)
         return [self._close(n) for n, spot in list(self._open.items()) if spot.cool_frames > 2 * enough]
@@ -84,7 +84,7 @@ class HotSpotDetector:
     def finish(self) -> list[HotSpot]:
         return [self._close(number) for number in list(self._open)]
 
-    def _claim(self, ripe: np.ndarray, width: int, index: int, scene: Scene, radius: float) -> None:
+    def _claim(self, ripe: np.ndarray, width: int, index: int, scene: Scene, laser: LaserTracker) -> None:
         """Ripe pixels that are wide enough join a hot spot near them, or raise an alarm. Glints are thin."""
         left, top, columns, rows = cv2.boundingRect(ripe[:, ::-1].astype(np.int32))
         mask = np.zeros((rows, columns), np.uint8)
@@ -94,9 +94,10 @@ class HotSpotDetector:
         for contour in cv2.findContours(seeds, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             x, y = (contour[0, 0] + (left, top)).tolist()
             if not self._owner[y, x]:
-                self._claim_patch(x, y, index, scene, radius)
+                self._claim_patch(x, y, index, scene, laser)
 
-    def _claim_patch(self, x: int, y: int, index: int, scene: Scene, radius: float) -> None:
+    def _claim_patch(self, x: int, y: int, index: int, scene: Scene, laser: LaserTracker) -> None:
+        radius = max(laser.radius, 2)
         around = _widened(np.s_[y : y + 1, x : x + 1], round(4 * radius))
         lasting = (self.map.glow[around] > 0) & (self.map.evidence[around] >= self.map.evidence[y, x] / 2)
         patch = lasting.astype(np.uint8)
@@ -112,11 +113,11 @@ class HotSpotDetector:
             spot.box = _joined(spot.box, box)
         else:
             number = self._found = self._found + 1
-            self._open[number] = self._alarm(box, inside, index, scene, radius)
+            self._open[number] = self._alarm(box, inside, index, scene, laser)
         owners = self._owner[box]
         owners[inside & (owners == 0)] = number
 
-    def _alarm(self, box: Box, inside: np.ndarray, index: int, scene: Scene, radius: float) -> HotSpot:
+    def _alarm(self, box: Box, inside: np.ndarray, index: int, scene: Scene, laser: LaserTracker) -> HotSpot:
         """Open a hot spot, and look back for the frame from which it has been bright."""
         earlier = list(self._recent)[:-1]
         now = float(self._recent[-1][box][inside].mean())
@@ -127,10 +128,15 @@ class HotSpotDetector:
                 break
             lit.append(level)
         first = index - len(lit)
-        clip = Clip(_widened(box, round(2.5 * radius)), scene.background - 0.1 * scene.span, scene.saturation)
+        clip = Clip(
+            _widened(box, round(2.5 * max(laser.radius, 4))),
+            scene.background - 0.1 * scene.span,
+            scene.saturation,
+        )
         for age in range(min(len(lit) + 2, len(earlier)), 0, -1):
             clip.add(index - age, earlier[-age])
-        curve = [(first + offset, level, False) for offset, level in enumerate(reversed(lit))]
+        uncovered = np.median(laser.last_covered[box][inside])
+        curve = [(frame, level, frame <= uncovered) for frame, level in enumerate(reversed(lit), first)]
         return HotSpot(box, first, index, index, clip, curve=curve)
 
     def _follow(self, number: int, spot: HotSpot, index: int, frame: np.ndarray, laser: LaserTracker) -> None:

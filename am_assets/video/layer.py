@@ -45,7 +45,7 @@ def read_layer(
         region = estimated_region(track, watch.laser.radius, video)
         for frames, part in _batches(map(_cutter(region.mask), video.frames()), int(region.mask.sum())):
             yield tables.RAW_FRAMES, {"frame": frames, "pixels": as_blobs(np.stack(part))}
-    yield from _findings(watch, track, region, settings.fps or video.header.fps, settings.mm_per_px)
+    yield from _findings(watch, track, region, video.header.fps)
 
 
 def _cutter(mask: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
@@ -69,9 +69,7 @@ def _track_rows(frames: np.ndarray, sightings: Iterable[Sighting]) -> dict[str, 
     return columns | {"frame": frames, "is_on": np.array(columns["area_px"]) > 0}
 
 
-def _findings(
-    watch: Watch, track: np.ndarray, region: Region, fps: float | None, mm_per_px: float | None
-) -> Iterator[Rows]:
+def _findings(watch: Watch, track: np.ndarray, region: Region, camera_fps: float | None) -> Iterator[Rows]:
     is_estimated, radius = region.source == ESTIMATED, watch.laser.radius
     off_part = cv2.distanceTransform((~region.mask).view(np.uint8), cv2.DIST_L2, 3)
     spots = [s for s in watch.hot_spots if is_estimated or off_part[round(s.y), round(s.x)] <= max(radius, 3)]
@@ -100,29 +98,24 @@ def _findings(
         is_region_estimated=is_estimated,
         width_px=region.mask.shape[1],
         height_px=region.mask.shape[0],
-        fps=fps,
+        camera_fps=camera_fps,
         background_level=watch.scene.background,
         saturation_level=watch.scene.saturation,
         laser_radius_px=radius,
     )
     if spots:
-        yield from _hot_spot_rows(spots, fps or np.nan, mm_per_px or np.nan)
+        yield from _hot_spot_rows(spots)
 
 
 def _one_row(table: Table, **values: Any) -> Rows:
     return table, {name: [value] for name, value in values.items()}
 
 
-def _hot_spot_rows(spots: list[HotSpot], fps: float, mm_per_px: float) -> Iterator[Rows]:
+def _hot_spot_rows(spots: list[HotSpot]) -> Iterator[Rows]:
     numbers = np.arange(1, len(spots) + 1)
     facts = ("x", "y", "area_px", "first_frame", "alarm_frame", "last_frame", "severity")
     found = {name: np.array([getattr(spot, name) for spot in spots]) for name in facts}
-    in_units = {
-        "area_mm2": found["area_px"] * mm_per_px**2,
-        "alarm_s": found["alarm_frame"] / fps,
-        "duration_s": (found["last_frame"] - found["first_frame"]) / fps,
-    }
-    yield tables.HOT_SPOTS, {"hot_spot": numbers, **found, **in_units}
+    yield tables.HOT_SPOT_DETECTIONS, {"hot_spot": numbers, **found}
     frame, intensity, is_hidden = np.concatenate([spot.curve for spot in spots]).T
     owner = np.repeat(numbers, [len(spot.curve) for spot in spots])
     yield (

@@ -41,6 +41,8 @@ class SliceFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
+            if not path.stat().st_size:
+                raise ValueError("it is empty")
             with path.open("rb") as file:
                 self._data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             self._index()

@@ -76,9 +76,9 @@ LAYER_REGIONS = Table(
     key=_OF_LAYER,
 )
 
-HOT_SPOTS = Table(
-    "hot_spots",
-    "Places that stay bright after the laser has left. A place that cools and glows again has another row.",
+HOT_SPOT_DETECTIONS = Table(
+    "hot_spot_detections",
+    "What the detector found, in pixels and frames. `hot_spots` adds mm² and seconds.",
     (
         PRINT_ID,
         LAYER,
@@ -95,6 +95,15 @@ HOT_SPOTS = Table(
             "Its light from the alarm on, in frames of the laser's core",
             bounds=(0, None),
         ),
+    ),
+    key=(*_OF_LAYER, "hot_spot"),
+)
+
+HOT_SPOTS = Table(
+    "hot_spots",
+    "Places that stay bright after the laser has left. A place that cools and glows again has another row.",
+    (
+        *HOT_SPOT_DETECTIONS.columns[:-1],  # all but is_simulated, which comes last again
         Column("area_mm2", "float64", "`area_px` on the plate, if `mm_per_px` is set", "mm²", nullable=True),
         Column("alarm_s", "float64", "Time of the alarm, if the recording rate is known", "s", nullable=True),
         Column(
@@ -113,9 +122,7 @@ HOT_SPOT_CURVES = Table(
         _SPOT,
         _FRAME,
         Column("intensity", "float64", "Mean over the spot's pixels", _GREY),
-        Column(
-            "is_hidden", "bool", "True if the laser or its glare covered the spot; false before the alarm"
-        ),
+        Column("is_hidden", "bool", "True if the laser or its glare covered the spot"),
     ),
     key=(*_OF_LAYER, "hot_spot", "frame"),
 )
@@ -150,7 +157,7 @@ LAYER_SUMMARY = Table(
         Column("width_px", "int32", "Frame width", "px"),
         Column("height_px", "int32", "Frame height", "px"),
         Column(
-            "fps", "float64", "Recording rate, from the settings or a camera's header", "1/s", nullable=True
+            "camera_fps", "float64", "Recording rate, if a camera's header states it", "1/s", nullable=True
         ),
         Column("background_level", "float64", "Level of cold powder, at the video's end", _GREY),
         Column("saturation_level", "float64", "Level of the laser's centre", _GREY),

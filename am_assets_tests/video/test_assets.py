@@ -91,6 +91,15 @@ def test_the_registered_models_predict(lake):
     np.testing.assert_allclose(second.predict(pixels[["geom", "g"]])["alpha"], pixels["alpha"])
 
 
+def test_the_report_opens_with_the_finding_and_names_the_gaps(lake):
+    build(lake.paths, "+print_reports")
+    page = (lake.paths.root / "reports" / "prints" / "007.html").read_text()
+    assert "Hot spots in 2 of 3 measured layers, first in layer 1" in page
+    assert "Not read: layers 5, 6. No laser was seen on the part in layer 4" in page
+    assert "stratified sample of 1,000" in page
+    assert page.count("its cooling curve.</") == len(lake.read("hot_spots"))
+
+
 def test_alpha_at_a_chosen_pixel(lake):
     low, high = plots.alpha_at(lake, "007", 1, 108, 31).axes[0].get_xlim()
     assert (
@@ -136,7 +145,9 @@ def test_a_new_layer_or_setting_decodes_only_what_it_must(tmp_path, monkeypatch)
     write_print(folder, layers[:3], PATH)
     build(lake.paths, TO_INTERVALS)
     before = lake.sql("SELECT sum(intensity) FROM imputed_intensity WHERE layer = 1 AND state = 'imputed'")
-    write_print(folder, layers, PATH + 'imputation = "iid"\nvertices_px = [[18, 30], [110, 30], [40, 76]]')
+    write_print(
+        folder, layers, PATH + 'imputation = "iid"\nfps = 9\nvertices_px = [[18, 30], [110, 30], [40, 76]]'
+    )
     build(lake.paths, TO_INTERVALS)
     assert opened == ["1.avi", "2.avi", "3.avi", "4.avi"]
     assert not before.equals(
@@ -148,7 +159,8 @@ def test_a_print_in_which_no_laser_is_seen_is_not_clean(tmp_path):
     lake = open_lake(tmp_path)
     write_avi(lake.paths.prints / "dark" / "video" / "1.avi", np.full((20, 32, 32), 9, np.uint8))
     write_print(lake.paths.prints / "elsewhere", [Layer(passes=1)], "path_px = [[100, 90], [120, 90]]")
-    build(lake.paths, "+pixel_effects")
+    build(lake.paths, "+print_reports")
+    assert "No layer could be measured" in (lake.paths.root / "reports" / "prints" / "dark.html").read_text()
     assert lake.read("layer_summary")["verdict"].tolist() == ["not measured"] * 2
     assert lake.read("model1_posterior").empty
 
