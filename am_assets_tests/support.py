@@ -28,8 +28,7 @@ def build(lake, select=None, graph=None):
     for step in project.graph.select(select):
         for folder in sorted(project.plan().outdated(step))[: None if step.is_per_print else 1]:
             with staging(lake, project.graph, step, folder if step.is_per_print else None, "test") as shares:
-                for share in shares:
-                    share.commit()
+                shares[0].commit()
             faults = [record.error for record in shares[0].records if record.is_retryable]
             assert not faults, faults
     return project

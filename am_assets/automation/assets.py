@@ -47,6 +47,7 @@ def dagster_asset(project: Project, step: Step) -> dg.AssetsDefinition:
             with staging(project.lake, project.graph, step, print_id, context.run.run_id) as shares:
                 for share in shares:
                     yield from _events(context, share)
+                shares[0].commit()  # a run of the checks alone has no output for the IO manager
         except (InputError, SetupError) as error:
             raise dg.Failure(str(error)) from None
         _fail_if_nothing_came_of_it(project, step, print_id, shares[0].records)
@@ -77,8 +78,6 @@ def _events(context: dg.AssetExecutionContext, share: Staged) -> Iterator[dg.Out
         # Also where it does not apply: without an output, Dagster would skip all that is downstream.
         version = dg.DataVersion(digest_of([record.fingerprint for record in share.records]))
         yield dg.Output(share, context.op_execution_context.output_for_asset_key(key), data_version=version)
-    else:
-        share.commit()
     for check in context.selected_asset_check_keys:
         if check.asset_key == key:
             faults = _faults(share.records, check.name)

@@ -5,7 +5,7 @@ import shutil
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from inspect import signature
 from pathlib import Path
 
@@ -34,14 +34,18 @@ class Staged:
     folders: dict[str, Path | None]  # those to replace; None for those to remove
     records: list[Record]  # all that it will then hold in the step's scope
     computed: int
+    together: "list[Staged]" = field(default_factory=list, repr=False)  # all the step's tables
 
     def commit(self) -> None:
+        """Swap in every table of the step, so that none is left to contradict another."""
         with locked(self.lake.lock(SWAP_LOCK)):
-            for folder, new in self.folders.items():
-                if new:
-                    swap_in(new, self.lake.assets / self.asset / folder)
-                else:
-                    remove_folder(self.lake, self.asset, folder)
+            for share in self.together:
+                while share.folders:
+                    folder, new = share.folders.popitem()
+                    if new:
+                        swap_in(new, self.lake.assets / share.asset / folder)
+                    else:
+                        remove_folder(self.lake, share.asset, folder)
 
 
 @contextmanager
@@ -87,6 +91,7 @@ def _stage(plan: Plan, step: Step, area: Path, run_id: str) -> list[Staged]:
                     for name in record.files:
                         link(origin / name, new / name)
     for share in staged:
+        share.together = staged
         for folder, path in share.folders.items():
             if path:
                 (path / MANIFEST).write_text(

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,8 @@ class Digests:
 
     def save(self) -> None:
         if self._new:
-            write_text(self._file, json.dumps(self._load() | self._new))
+            with suppress(OSError):  # only a cache: a full disk must not stop `am status`
+                write_text(self._file, json.dumps(self._load() | self._new))
 
     def _load(self) -> dict[str, list[str]]:
         try:
