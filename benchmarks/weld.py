@@ -5,7 +5,6 @@ Each job runs in a process of its own, on one thread, on simulated tables. `--fu
 """
 
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,9 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 from am_assets.weld import simulate
+from benchmarks.measure import AM, measure
 
 USUAL, LARGE = 1600, 16_000
-AM = str(Path(sys.executable).with_name("am"))
 SAMPLE = "lightgbm"  # one of nine algorithms, for one of six targets
 
 
@@ -83,24 +82,15 @@ def plain_search(folder, count):
 JOBS = {job.__name__: job for job in (read, one_fold, our_search, plain_search)}
 
 
-def measure(*command, is_self_timed=False):
+def timed(*command, is_self_timed=False):
     """Seconds, and peak memory in MB."""
-    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    with tempfile.TemporaryFile("w+") as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=output, env=environment)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        output.seek(0)
-        text = output.read()
-    if process.returncode:
-        raise RuntimeError(text)
-    return float(text.split()[-1]) if is_self_timed else seconds, usage.ru_maxrss / 1024
+    usage = measure(*command, env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"})
+    return float(usage.output.split()[-1]) if is_self_timed else usage.seconds, usage.peak_mb
 
 
 def rows(folder, is_full):
     def job(name, count):
-        return measure(sys.executable, "-m", "benchmarks.weld", name, folder, count, is_self_timed=True)
+        return timed(sys.executable, "-m", "benchmarks.weld", name, folder, count, is_self_timed=True)
 
     for count in (USUAL, LARGE):
         simulate.simulate(count).to_csv(folder / f"welds{count}.csv", index=False)
@@ -110,12 +100,12 @@ def rows(folder, is_full):
     yield f"Grid search for {SAMPLE}: GridSearchCV", USUAL, *job("plain_search", USUAL)
     for count in (USUAL, LARGE) if is_full else (USUAL,):
         lake = ["--lake", folder / f"lake{count}"]
-        measure(AM, "add", "welds", folder / f"welds{count}.csv", *lake)
-        yield "`am run --select +wqi_scores`", count, *measure(AM, "run", "--select", "+wqi_scores", *lake)
+        timed(AM, "add", "welds", folder / f"welds{count}.csv", *lake)
+        yield "`am run --select +wqi_scores`", count, *timed(AM, "run", "--select", "+wqi_scores", *lake)
     for count in (1, 10_000, 100_000):
         simulate.plan(count, seed=1).to_csv(planned := folder / "planned.csv", index=False)
         options = ["--out", folder / "out.csv", "--lake", folder / f"lake{USUAL}"]
-        yield "`am predict welds`", count, *measure(AM, "predict", "welds", planned, *options)
+        yield "`am predict welds`", count, *timed(AM, "predict", "welds", planned, *options)
 
 
 def main():
@@ -129,7 +119,7 @@ def main():
         table = pd.DataFrame(
             rows(Path(folder), "--full" in sys.argv), columns=["Job", "Welds", "Time (s)", "Peak (MB)"]
         )
-    print(table.to_markdown(index=False, floatfmt=(None, ",.0f", ".2f", ".0f")))
+    print(table.to_markdown(index=False, floatfmt=("", "", ".2f", ".0f"), intfmt=","))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from am_assets.lake.job import Job
-from am_assets.report.blocks import Block, Heading, Picture, Rows, Section, Text, Verdict
+from am_assets.report.blocks import Block, Heading, Picture, Rows, Section, Text, Verdict, counted
 from am_assets.weld import plots
 from am_assets.weld.cells import UNUSABLE
 from am_assets.weld.columns import ENERGY, FIELDS, INPUTS, TEMPERATURE
@@ -201,11 +201,11 @@ def _study(job: Job) -> Part:
 def _cells(job: Job) -> Section:
     welds, issues = _table(job, "welds"), _table(job, "weld_issues")
     is_doubtful = issues["issue"].isin([*UNUSABLE, "unknown_column", "inconsistent"])
-    finding = f"{len(welds):,} welds of {welds['deposit'].nunique():,} deposits were read."
+    finding = f"Read {counted(len(welds), 'weld')} of {counted(welds['deposit'].nunique(), 'deposit')}."
     verdict: Verdict = "unknown" if is_doubtful.any() else "good"
     if issues.empty:
         return Section("The data", f"{finding} No cell needed interpreting.", verdict)
-    finding += f" {(~is_doubtful).sum():,} cells were interpreted, and {is_doubtful.sum():,} need a look."
+    finding += f" Cells interpreted: {(~is_doubtful).sum():,}. Needing a look: {is_doubtful.sum():,}."
     ordered = pd.concat([issues[is_doubtful], issues[~is_doubtful]]).head(MAX_LISTED)
     return Section(
         "The data", finding, verdict, [Rows("weld_issues", ordered, "Those that need a look come first.", 10)]

@@ -1,3 +1,6 @@
+import tomllib
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -172,3 +175,9 @@ def test_settings_lay_over_the_shipped_ones():
 def test_bad_settings_are_refused(given, cause):
     with pytest.raises(InputError, match=cause):
         WeldSettings.parse(given, "lake.toml")
+
+
+def test_the_settings_in_the_manual_are_valid():
+    manual = (Path(__file__).parents[2] / "docs" / "weld.md").read_text(encoding="utf-8")
+    given = tomllib.loads(manual.split("```toml")[1].split("```")[0])["weld"]
+    assert "offshore" in WeldSettings.parse(given, "weld.md").profiles
