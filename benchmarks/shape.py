@@ -3,7 +3,6 @@
 Each job has its own process and simulated files. Ours are timed with their reading, without their imports.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -26,6 +25,7 @@ from am_assets.shape.meshes import as_mesh, as_solid, read_design
 from am_assets.shape.slicing import Slicing
 from am_assets.shape.specimens import specimen
 from am_assets.shape.surface import Surface, signed_distances
+from benchmarks.measure import measure
 
 STUDY_SAMPLE_STEPS = 20
 Job = Callable[[Path, int], Callable[[], object]]  # prepares, and gives what is to be timed
@@ -51,7 +51,13 @@ def cloudcompare(folder: Path, saved_as: str) -> Path:
     return next(folder.glob(f"scan*C2M*.{saved_as.lower()}"))
 
 
+def load_compiled_search() -> None:
+    BVH(np.eye(3)[None]).nearest(np.eye(3))
+
+
 def inputs(folder: Path, scale: int) -> Callable[[], None]:
+    load_compiled_search()
+
     def write() -> None:
         design = as_mesh(as_solid(specimen("vase")).refine(4))
         design.export(folder / "design.stl")
@@ -63,7 +69,7 @@ def inputs(folder: Path, scale: int) -> Callable[[], None]:
 
 
 def distances(folder: Path, scale: int) -> Callable[[], None]:
-    BVH(np.eye(3)[None]).nearest(np.eye(3))  # loads the compiled search
+    load_compiled_search()
 
     def run() -> None:
         surface, cloud = Surface(read_design(folder / "design.stl")), read_scan(folder / "scan.ply")
@@ -126,47 +132,40 @@ JOBS: dict[str, Job] = {
 }
 
 
-def measured(command: list[str]) -> tuple[float, float, str]:
-    """Wall seconds, peak MB, and the output."""
-    start = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
-        output = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(output)
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, output
+def ours(job: str, folder: Path, scale: int) -> tuple[float, float, float]:
+    """Seconds of the work, peak MB, and seconds of the whole process."""
+    usage = measure(sys.executable, "-m", "benchmarks.shape", job, folder, scale)
+    return float(usage.output.split()[-1]), usage.peak_mb, usage.seconds
 
 
-def ours(job: str, folder: Path, scale: int) -> tuple[float, float]:
-    _, peak, output = measured([sys.executable, "-m", "benchmarks.shape", job, str(folder), str(scale)])
-    return float(output.split()[-1]), peak
+def timings(folder: Path, scale: int) -> dict[str, tuple[float, ...]]:
+    ours("inputs", folder, scale)
+    work, peak, whole = ours("distances", folder, scale)
+    peer = measure(*cloudcompare_command(folder))
+    rows = {
+        "Distances, 1M points to 96k triangles": (work, peak),
+        "The same with Python's start and imports": (whole, peak),
+        "The same in CloudCompare, with its start": (peer.seconds, peer.peak_mb),
+        "Align, measure and clean that scan": ours("whole_scan", folder, scale),
+        "Slices and features, 5,000 mm² part": ours("features", folder, scale),
+        "Predict and compensate that part": ours("correction", folder, scale),
+        "Train the LSTM on 2 prints": ours("lstm", folder, scale),
+    }
+    if scale == 1:
+        work, peak, _ = ours("study_lstm", folder, scale)
+        label = f"The study's LSTM, from {STUDY_SAMPLE_STEPS} of its 350 steps"
+        rows[label] = work * 350 / STUDY_SAMPLE_STEPS, peak
+    return rows
 
 
 def main() -> None:
-    results: dict[str, dict[str, float]] = {}
+    results: dict[str, dict[str, str]] = {}
     for scale in (1, 10):
-        with tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            ours("inputs", folder, scale)
-            rows = {
-                "Distances, 1M points to 96k triangles": ours("distances", folder, scale),
-                "The same in CloudCompare, with its start": measured(cloudcompare_command(folder))[:2],
-                "Align, measure and clean that scan": ours("whole_scan", folder, scale),
-                "Slices and features, 5,000 mm² part": ours("features", folder, scale),
-                "Predict and compensate that part": ours("correction", folder, scale),
-                "Train the LSTM on 2 prints": ours("lstm", folder, scale),
-            }
-            if scale == 1:
-                seconds, peak = ours("study_lstm", folder, scale)
-                rows[f"The study's LSTM, from {STUDY_SAMPLE_STEPS} of 350 steps"] = (
-                    seconds * 350 / STUDY_SAMPLE_STEPS,
-                    peak,
-                )
-        for label, (seconds, peak) in rows.items():
-            results.setdefault(label, {}).update(
-                {f"{scale}× time (s)": round(seconds, 2), f"{scale}× peak (MB)": round(peak)}
-            )
-    print(pd.DataFrame(results).T.rename_axis("Shape").to_markdown().replace("nan", "  –"))
+        with tempfile.TemporaryDirectory() as folder:
+            for label, (seconds, peak, *_) in timings(Path(folder), scale).items():
+                row = results.setdefault(label, {})
+                row |= {f"{scale}× time (s)": f"{seconds:.2f}", f"{scale}× peak (MB)": f"{peak:.0f}"}
+    print(pd.DataFrame(results).T.fillna("–").rename_axis("Shape").to_markdown())
 
 
 if __name__ == "__main__":
