@@ -60,7 +60,12 @@ def nightly_schedules(project: Project, targets: list[Any]) -> list[dg.ScheduleD
 
         return nightly
 
-    return [schedule(job) for job in targets]
+    try:
+        return [schedule(job) for job in targets]
+    except dg.DagsterInvalidDefinitionError:
+        raise InputError(
+            f'{project.lake.settings_file}: nightly is no cron line. Write, say, "0 2 * * *".'
+        ) from None
 
 
 def _startable(defined: Project, instance: dg.DagsterInstance, *, retries: bool) -> list[backlog.Work]:

@@ -1,5 +1,6 @@
 """The `am` command. Each command parses, calls and prints; heavy imports wait until they are needed."""
 
+import io
 import logging
 import os
 import sys
@@ -41,6 +42,8 @@ def _before(lake: LakeOption = None) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no fault
     try:
         app()
     except InputError as error:

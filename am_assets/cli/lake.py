@@ -96,8 +96,8 @@ def sql(
                 width = shutil.get_terminal_size().columns if sys.stdout.isatty() else 10_000
                 rows.show(max_rows=MAX_ROWS_SHOWN, max_width=width)
         if file.exists():
-            with file.open(encoding="utf-8") as text:
-                shutil.copyfileobj(text, sys.stdout)
+            with file.open("rb") as content:
+                shutil.copyfileobj(content, sys.stdout.buffer)
 
 
 def report(print_id: OnlyPrintOption = None, lake: LakeOption = None) -> None:

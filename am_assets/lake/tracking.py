@@ -9,7 +9,6 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -150,10 +149,8 @@ def _save(folder: Path, save: Callable[[Path], Any], loader_module: str) -> None
         files, model = Path(scratch, "model"), Path(scratch, "packaged")
         files.mkdir()
         save(files)
-        requirements = [f"am-assets=={version('am-assets')}"]
-        mlflow.pyfunc.save_model(
-            model, loader_module=loader_module, data_path=files, pip_requirements=requirements
-        )
+        # No requirement is named: this package is on no index, and its name there could be a stranger's.
+        mlflow.pyfunc.save_model(model, loader_module=loader_module, data_path=files, pip_requirements=[])
         swap_in(model, folder)
 
 

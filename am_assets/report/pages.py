@@ -69,7 +69,9 @@ def _write(job: Job, page: str, title: str, sections: Sequence[Section]) -> Page
 
 def _failures(job: Job) -> list[Section]:
     failed = {
-        record.error: name for name, stored in reversed(job.upstream.items()) for record in stored.failures
+        record.error: name
+        for name, stored in reversed(list(job.upstream.items()))
+        for record in stored.failures
     }
     if not failed:
         return []

@@ -51,7 +51,7 @@ def test_a_refused_input_is_named_and_changes_nothing(toy_lake, add_layer, text,
 
 
 def test_settings_may_be_typed_in_any_case_with_a_byte_order_mark(toy_lake, add_layer):
-    add_layer("1", settings="\ufeff[Toy]\r\nScale = 2\r\nMODE = 'Exact'\r\nprocess = 'PLA'\r\n")
+    add_layer("1", settings="\ufeff[Toy]\r\nScale\u00a0= 2\r\nMODE = 'Exact'\r\nprocess = 'PLA'\r\n")
     settings = scan(toy_lake, PIPELINES).inputs[-1].settings
     assert (settings.scale, settings.mode, settings.process) == (2, "exact", "PLA")
 
