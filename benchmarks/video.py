@@ -4,9 +4,7 @@
 """
 
 import argparse
-import os
 import resource
-import subprocess
 import sys
 import tempfile
 import time
@@ -23,13 +21,14 @@ import tifffile
 from am_assets.video import model1, model2
 from am_assets.video.cmdstan import compiled
 from am_assets.video.groups import stratified_sample
+from am_assets.video.sampling import Fit
 from am_assets.video.settings import Model1Priors, VideoSettings
 from am_assets.video.simulate import WEDGE, Defect, Layer, write_avi
 from am_assets_tests.video.known import DIRECT, direct_fit, grouped, model1_intervals, model2_intervals
 from am_assets_tests.video.planted import our_alarms
 from benchmarks import video_pca
+from benchmarks.measure import AM, Usage, measure
 
-AM = str(Path(sys.executable).with_name("am"))
 TO_INTERVALS = "+hot_spots,+interval_features"
 SIDE, USUAL_FRAMES = 512, 2000
 DECODE = "import sys, cv2\nvideo = cv2.VideoCapture(sys.argv[1])\nwhile video.read()[0]: pass"
@@ -39,25 +38,13 @@ def heading(*names: str) -> None:
     print(f"\n| {' | '.join(names)} |\n{'|---' * len(names)}|")
 
 
-def command(*arguments: Any) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak MB."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        list(map(str, arguments)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
-
-
-def run(video: Path, select: str, settings: str = "") -> tuple[float, float, float]:
+def run(video: Path, select: str, settings: str = "") -> Usage:
     with tempfile.TemporaryDirectory() as lake:
         folder = Path(lake) / "inbox" / "prints" / "bench"
         (folder / "video").mkdir(parents=True)
         (folder / "video" / f"1{video.suffix}").hardlink_to(video)
         (folder / "print.toml").write_text(f"[video]\nis_simulated = true\n{settings}")
-        return command(AM, "run", "--lake", lake, "--select", select)
+        return measure(AM, "run", "--lake", lake, "--select", select)
 
 
 def large_frames() -> list[np.ndarray]:
@@ -73,8 +60,8 @@ def per_frame(folder: Path) -> None:
     frames, counts = large_frames(), (USUAL_FRAMES, 10 * USUAL_FRAMES)
     videos = [write_avi(folder / f"{count}.avi", islice(cycle(frames), count)) for count in counts]
     path = (np.array(WEDGE) * (SIDE / 128, SIDE / 96)).round().tolist()
-    jobs: dict[str, Callable[[Path], tuple[float, float, float]]] = {
-        "Decoding alone (OpenCV)": lambda video: command(sys.executable, "-c", DECODE, video),
+    jobs: dict[str, Callable[[Path], Usage]] = {
+        "Decoding alone (OpenCV)": lambda video: measure(sys.executable, "-c", DECODE, video),
         "`am run`, region given": lambda video: run(
             video, TO_INTERVALS, f"path_px = {path}\npath_width_px = 12"
         ),
@@ -84,7 +71,7 @@ def per_frame(folder: Path) -> None:
     heading(title, *sizes, "Each further frame", "Its CPU time", "Peak memory")
     decoding = None
     for name, job in jobs.items():
-        short, long = (np.array(job(video)) for video in videos)
+        short, long = (np.array(job(video)[:3]) for video in videos)
         further = (long - short)[:2] * 1000 / (counts[1] - counts[0])
         decoding = further if decoding is None else decoding
         wall, cpu = (f"{ms:.2f} ms ({ms / alone:.1f}×)" for ms, alone in zip(further, decoding, strict=True))
@@ -96,7 +83,7 @@ def whole_run(folder: Path) -> None:
     video = write_avi(folder / "small.avi", layer.frames())
     select = "+hot_spots,+model1_posterior,+model2_posterior"
     run(video, select)  # compiles on first use
-    seconds, _, memory = run(video, select)
+    seconds, _, memory, _ = run(video, select)
     size = f"{len(layer.track())} frames of 128 × 96"
     print(f"`am run` to hot spots and both posteriors, {size}: {seconds:.1f} s, {memory:.0f} MB.")
 
@@ -111,30 +98,34 @@ def timed(work: Callable[[], Any]) -> tuple[Any, float, float]:
 def models() -> None:
     heading("Model", "Pixels", "Time", "Chains' CPU time", "Smallest ESS", "ESS per CPU second")
 
-    def row(name: str, pixels: int, work: Callable[[], Any]) -> None:
+    def row(name: str, pixels: int, work: Callable[[], Fit]) -> Fit:
         fit, seconds, cpu = timed(work)
         ess = fit.scores["min_ess_bulk"]
         print(f"| {name} | {pixels:,} | {seconds:.1f} s | {cpu:.2f} s | {ess:,.0f} | {ess / cpu:,.0f} |")
+        return fit
 
     priors, most = Model1Priors(), VideoSettings().max_groups
     for pixels in (420, 4200, 100_000):
         intervals = model1_intervals(np.random.default_rng(1), pixels)[0]
         first, second = grouped(intervals), grouped(model2_intervals(np.random.default_rng(1), pixels)[0])
         first, second = (stratified_sample([groups], pixels, most, 1) for groups in (first, second))
+        ours = row("Model 1", pixels, partial(model1.fit, first, priors, 1))
         if pixels == 420:
-            compiled(DIRECT)
-            short = {
-                "chains": 2,
-                "iter_warmup": 150,
-                "iter_sampling": 150,
-            }  # a sample: the full run takes minutes
-            row(
-                "Model 1, direct, 2 chains of 150 + 150",
-                pixels,
-                partial(direct_fit, intervals, priors, **short),
-            )
-        row("Model 1", pixels, partial(model1.fit, first, priors, 1))
+            for name, sampler in warmed_up(ours).items():
+                row(f"Model 1, direct: {name}", pixels, partial(direct_fit, intervals, priors, **sampler))
         row("Model 2", pixels, partial(model2.fit, second, 1))
+    print("\nThe direct model is spared its warm-up, which takes minutes: it starts from our posterior.")
+
+
+def warmed_up(fit: Fit) -> dict[str, dict[str, Any]]:
+    """Short runs of the direct model, with the metric that a full warm-up would find."""
+    compiled(DIRECT)
+    draws = fit.draws[list(fit.parameters)]
+    start, covariance = draws.iloc[-1].to_numpy(), draws.cov().to_numpy()
+    common = {"chains": 2, "iter_warmup": 15, "inits": {"beta": start[:4], "gamma": start[4:]}}
+    diagonal = {"iter_sampling": 100, "metric": "diag_e", "inv_metric": covariance.diagonal().copy()}
+    dense = {"iter_sampling": 250, "metric": "dense_e", "inv_metric": covariance}
+    return {"Stan's default metric, 200 draws": common | diagonal, "dense metric, 500 draws": common | dense}
 
 
 def detectors() -> None:
@@ -152,7 +143,7 @@ def large_recording(folder: Path, gigabytes: float) -> None:
     count, video = round(gigabytes * 1e9 / SIDE**2), folder / "large.tif"
     frames = islice(cycle(large_frames()), count)
     tifffile.imwrite(video, frames, shape=(count, SIDE, SIDE), dtype=np.uint8, bigtiff=True)
-    seconds, _, memory = run(video, TO_INTERVALS)
+    seconds, _, memory, _ = run(video, TO_INTERVALS)
     print(
         f"\n{video.stat().st_size / 1e9:.1f} GB of TIFF, {count:,} frames: {seconds:.0f} s, {memory:.0f} MB."
     )

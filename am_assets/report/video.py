@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from am_assets.lake.job import Job
-from am_assets.report.blocks import Block, Heading, Picture, Rows, Section, Text, Verdict
+from am_assets.report.blocks import Block, Heading, Picture, Rows, Section, Text, Verdict, counted
 from am_assets.video import clips, plots
 from am_assets.video.region import mask_from_png
 
@@ -40,13 +40,13 @@ def _finding(summary: pd.DataFrame, spots: pd.DataFrame, unread: list[int]) -> t
         worst = spots.loc[spots["severity"].idxmax()]
         first = spots.sort_values(["layer", "alarm_frame"]).iloc[0]
         return (
-            f"Hot spots in {spots['layer'].nunique()} of {_count(measured, 'measured layer')}, "
+            f"Hot spots in {spots['layer'].nunique()} of {counted(measured, 'measured layer')}, "
             f"first in layer {first['layer']} at {_moment(first)}. "
             f"The worst is in layer {worst['layer']}, at {_place(worst)}.{gaps}"
         ), "bad"
     if not measured:
         return f"No layer could be measured.{gaps}", "unknown"
-    return f"No hot spot in {_count(measured, 'measured layer')}.{gaps}", "unknown" if gaps else "good"
+    return f"No hot spot in {counted(measured, 'measured layer')}.{gaps}", "unknown" if gaps else "good"
 
 
 def _where(job: Job, summary: pd.DataFrame, spots: pd.DataFrame, unread: list[int]) -> Iterator[Block]:
@@ -157,10 +157,6 @@ def _moment(spot: pd.Series) -> str:
 
 def _place(spot: pd.Series) -> str:
     return f"x = {spot['x']:.0f}, y = {spot['y']:.0f} px"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _layers(numbers: list[int]) -> str:

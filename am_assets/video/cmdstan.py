@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import cmdstanpy
-from filelock import FileLock
 
 from am_assets.lake.errors import SetupError
+from am_assets.lake.files import locked
 from am_assets.lake.paths import user_cache
 
 OLDEST = (2, 37)
@@ -28,8 +28,8 @@ def compiled(program: Path) -> cmdstanpy.CmdStanModel:
         cmdstanpy.set_cmdstan_path(str(home))
         # The executable links against its CmdStan's libraries, so that is part of the key.
         key = hashlib.sha256(program.read_bytes() + bytes(home)).hexdigest()[:16]
-        executable = cache / f"{program.stem}-{key}{'.exe' if os.name == 'nt' else ''}"
-        with FileLock(f"{executable}.lock"):
+        executable = cache / f"{program.stem}-{key}"
+        with locked(executable.with_suffix(".lock")):
             if not executable.exists():
                 _compile(program, executable, home)
     except OSError as error:
@@ -48,7 +48,7 @@ def _own_cmdstan() -> Path | None:
 
 def _cached_cmdstan(prefix: Path) -> Path:
     complete = prefix / "installed"
-    with FileLock(f"{prefix}.lock"):
+    with locked(prefix.with_suffix(".lock")):
         if not complete.exists():
             print(f"Installing CmdStan from conda-forge into {prefix} (once).", file=sys.stderr)
             try:
@@ -79,7 +79,7 @@ def _compile(program: Path, executable: Path, home: Path) -> None:
     # make cannot build under a path with spaces, and a killed build must not leave half an executable.
     with tempfile.TemporaryDirectory() as scratch:
         source = Path(shutil.copy(program, scratch))
-        built = source.with_suffix(executable.suffix)
+        built = source.with_suffix("")
         make = subprocess.run(
             ["make", "STANCFLAGS=--O1", built.as_posix()],
             cwd=home,

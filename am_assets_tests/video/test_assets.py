@@ -1,6 +1,7 @@
 """The pipeline in a lake."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +10,9 @@ import tifffile
 
 from am_assets import open_lake
 from am_assets.lake.errors import InputError
+from am_assets.lake.store import Stored
+from am_assets.report.page import write_page
+from am_assets.report.video import print_section
 from am_assets.video import cells, formats, plots, served
 from am_assets.video.region import mask_from_png
 from am_assets.video.simulate import WEDGE, Defect, Layer, write_avi, write_print
@@ -98,6 +102,30 @@ def test_the_report_opens_with_the_finding_and_names_the_gaps(lake):
     assert "Not read: layers 5, 6. No laser was seen on the part in layer 4" in page
     assert "stratified sample of 1,000" in page
     assert page.count("its cooling curve.</") == len(lake.read("hot_spots"))
+
+
+class Repeated(Stored):
+    """The first three layers over and over, as a build of 501."""
+
+    def frame(self, columns=None):
+        rows = super().frame(columns)
+        if "layer" not in rows:
+            return rows
+        return pd.concat(
+            rows[rows["layer"] <= 3].assign(layer=rows["layer"] + n) for n in range(0, 501, 3)
+        ).reset_index(drop=True)
+
+    def where(self, layer):
+        return super().where(layer=(layer - 1) % 3 + 1)
+
+
+def test_the_page_of_500_layers_stays_small(lake, tmp_path):
+    stored = {name: Stored.of(lake.paths, table) for name, table in lake.project.graph.tables.items()}
+    upstream = {name: Repeated(rows.lake, rows.table, rows.records) for name, rows in stored.items()}
+    section = print_section(SimpleNamespace(upstream=upstream, inputs=[]))
+    write_page(tmp_path / "page.html", "Print", [section])
+    assert "334 of 501 measured layers" in section.finding
+    assert (tmp_path / "page.html").stat().st_size < 4e6
 
 
 def test_alpha_at_a_chosen_pixel(lake):
