@@ -44,7 +44,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(is_runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if is_runnable(page)], ids=lambda page: page.name)
 def test_the_page_works_as_written(page, demo_copy, tutorial_files, tmp_path):
     folder = shutil.copytree(tutorial_files, tmp_path / "desk")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

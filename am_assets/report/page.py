@@ -56,9 +56,8 @@ def _cell(value: Any) -> str:
     if pd.api.types.is_float(value):
         if abs(value) >= 1000:
             return f"{value:.0f}"
-        return (
-            f"{value:.6g}" if 0.999 < value < 1 else f"{value:.3g}"
-        )  # a share short of 1 must not read as 1
+        is_near_one = 0.999 < value < 1.1  # where a share or an R-hat must not read as 1
+        return f"{value:.5g}" if is_near_one else f"{value:.3g}"
     return str(value)
 
 
