@@ -196,7 +196,7 @@ def test_a_print_in_which_no_laser_is_seen_is_not_clean(tmp_path):
 @pytest.mark.slow
 def test_the_studys_video_with_no_settings(study, tmp_path):
     am("add", "video", study.video.path, "--print", "v", lake=tmp_path)
-    am("run", "--select", "+pixel_effects", lake=tmp_path)
+    am("run", "--select", "+hot_spots,+pixel_effects", lake=tmp_path)
     lake = open_lake(tmp_path)
     spots = lake.read("hot_spots")
     assert all(map(is_at_acute_corner, spots["x"], spots["y"])) and spots["alarm_frame"].min() <= 30
