@@ -39,7 +39,7 @@ def _figure(height: float) -> "Figure":
 
 def painted(design: Trimesh, points: pd.DataFrame) -> tuple[Trimesh, np.ndarray]:
     """The design in small faces, each with the deviation of the points on it, or NaN if there are none."""
-    mesh = subdivided(design) or design.subdivide_to_size(design.scale / 40, max_iter=20)
+    mesh: Any = subdivided(design) or design.subdivide_to_size(design.scale / 40, max_iter=20)
     if len(mesh.faces) > MOST_MAP_FACES:  # vertices that share a box become one
         boxes = np.round(mesh.vertices / np.sqrt(3 * mesh.area / MOST_MAP_FACES))
         _, kept, merged = np.unique(boxes, axis=0, return_index=True, return_inverse=True)

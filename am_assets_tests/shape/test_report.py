@@ -47,10 +47,11 @@ def test_the_model_page_compares_with_the_mean(trained):
     )
 
 
-@pytest.mark.parametrize("most_faces", [80_000, 1000])
-def test_the_map_leaves_unscanned_faces_without_a_value(most_faces, monkeypatch):
+@pytest.mark.parametrize(("most_faces", "is_open"), [(80_000, False), (1000, False), (80_000, True)])
+def test_the_map_leaves_unscanned_faces_without_a_value(most_faces, is_open, monkeypatch):
     monkeypatch.setattr(plots, "MOST_MAP_FACES", most_faces)
     box = trimesh.creation.box((20, 20, 20))
+    box.update_faces(box.face_normals[:, 2] > (-0.5 if is_open else -2))
     places, normals = Surface(box).sample(20_000)
     points = pd.DataFrame(np.column_stack([places, places[:, 0] / 100, normals]), columns=plots.MAP_COLUMNS)
     mesh, values = plots.painted(box, points[points["normal_z"] > 0.5])
