@@ -40,9 +40,10 @@ class Prediction(Forecast):
     is_simulated: bool
     tolerance_mm: float
 
-    def write(self, folder: Path) -> None:
+    def write(self, folder: Path | str) -> None:
         """deviation.ply holds the cells, coloured, with their values as fields that CloudCompare reads."""
         assert self.compensated is not None
+        folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         colours = deviation_colours(self.cells["deviation_mm"].to_numpy())
         cloud = Trimesh(self.cells[XYZ].to_numpy(), vertex_colors=colours, process=False)
