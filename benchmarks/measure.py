@@ -1,9 +1,7 @@
 """Times a command together with every process that it starts."""
 
-import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,13 +15,20 @@ class Usage(NamedTuple):
     output: str
 
 
+# A child starts with its parent's peak memory, so a small launcher stands in between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print("\\n", time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, end="")
+sys.exit(bool(status))
+"""
+
+
 def measure(*command: Any, **options: Any) -> Usage:
-    start = time.perf_counter()
-    with subprocess.Popen(
-        list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{command} failed:\n{output}")
-    return Usage(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    launch = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
+    result = subprocess.run(launch, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+    if result.returncode:
+        raise RuntimeError(f"{command} failed:\n{result.stdout}")
+    output, _, figures = result.stdout.rpartition("\n")
+    return Usage(*map(float, figures.split()), output)
