@@ -21,14 +21,24 @@ def output(*command, **options):
     ).stdout
 
 
+def committed(repository):
+    """The tree as it stands, in a repository of its own."""
+    git = ["git", "--git-dir", repository, "--work-tree", ROOT, "-c", "user.name=test", "-c", "user.email="]
+    output("git", "init", "--bare", "--quiet", repository)
+    output(*git, "add", "--all", cwd=ROOT)
+    output(*git, "commit", "--quiet", "--message", "Test")
+    return repository
+
+
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_demo_and_ui_work_once_installed(route, demo_copy, tmp_path):
     pip, python = [sys.executable, "-m", "pip", "--quiet"], tmp_path / "venv/bin/python"
     output(sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv")
-    source = f"git+{ROOT.as_uri()}"
     if route == "wheel":
         output(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
         [source] = tmp_path.glob("*.whl")
+    else:
+        source = f"git+{committed(tmp_path / 'origin.git').as_uri()}"
     output(*pip, "--python", python, "install", "--no-deps", source)
     [site] = (tmp_path / "venv/lib").glob("python*/site-packages")
     (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
