@@ -66,25 +66,37 @@ def setting_rows(model: type[BaseModel], prefix: str = "") -> list[list[str]]:
 
 def command_parts(command: Any, name: str) -> list[str]:
     if hasattr(command, "commands"):
-        return [part for word, inner in command.commands.items() for part in command_parts(inner, f"{name} {word}")]
+        return [
+            part
+            for word, inner in command.commands.items()
+            for part in command_parts(inner, f"{name} {word}")
+        ]
     rows = []
     for parameter in command.params:
         is_option = parameter.opts[0].startswith("-")
         if parameter.opts[0] != "--lake" or name == "am demo":
-            shown = f"{parameter.opts[0]} {parameter.metavar or ''}".strip() if is_option else parameter.name.upper()
+            shown = (
+                f"{parameter.opts[0]} {parameter.metavar or ''}".strip()
+                if is_option
+                else parameter.name.upper()
+            )
             default = f" Default {parameter.default}." if parameter.default not in (None, False) else ""
-            rows.append([f"`{shown}`", parameter.help + (" Required." * is_option if parameter.required else default)])
+            rows.append(
+                [f"`{shown}`", parameter.help + (" Required." * is_option if parameter.required else default)]
+            )
     return [f"### `{name}`\n\n{command.help}", *([table(["Argument", "Meaning"], rows)] if rows else [])]
 
 
 def reference() -> str:
     parts = [
         f"# Commands and settings\n\n{NOTICE}",
-        "## Commands\n\nEach takes the lake from `--lake DIR`, else `AM_LAKE`, else `./data_lake`. Exit status: 0 done; "
-        "1 an input or asset failed; 2 a wrong call or refused input. `AM_DEBUG=1` shows tracebacks.",
+        "## Commands\n\nEach takes the lake from `--lake DIR`, else `AM_LAKE`, else `./data_lake`. "
+        "Exit status: 0 done; 1 an input or asset failed; 2 a wrong call or refused input. "
+        "`AM_DEBUG=1` shows tracebacks.",
         *command_parts(typer.main.get_command(app), "am"),
-        "## Settings\n\nAll are optional, and an unknown one is an error. `[video]` and `[part]` go in a print's "
-        "`print.toml`, which `--settings` writes. Any section in the lake's `lake.toml` sets defaults for all inputs.",
+        "## Settings\n\nAll are optional, and an unknown one is an error. `[video]` and `[part]` go in a "
+        "print's `print.toml`, which `--settings` writes. Any section in the lake's `lake.toml` sets "
+        "defaults for all inputs.",
     ]
     sections = {pipeline.section: pipeline.settings for pipeline in PIPELINES}
     for name, model in (sections | {section.name: section for section in (Automation, Cluster)}).items():
