@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -24,6 +25,7 @@ _LUMA_FIRST = (
     b"NV12",
 )  # 8-bit pixel formats that start with a grey plane
 _PACKED_8_BIT = (b"BGRA", b"RGBA", b"BGR\x18", b"RGB\x18", b"BGR\x00", b"PAL\x08", b"YUY2", b"UYVY")
+_LOST_STRETCH = 5.5  # usual steps between frames; a longer gap is damage, not a dropped frame
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Recording:
     width: int
     read: Callable[[], Iterator[np.ndarray]]
     fps: float | None = None  # only from a camera's own header: a container's is often the playback rate
+    is_whole: Callable[[int], bool] = lambda _: False  # asked when it yields fewer than `frames`
 
 
 def container(path: Path) -> Recording:
@@ -52,7 +55,32 @@ def container(path: Path) -> Recording:
     )
     tag = (layout & 0xFFFFFFFF).to_bytes(4, "little")
     read = _luma if tag in _LUMA_FIRST else _colour if tag in _PACKED_8_BIT else _full_depth
-    return Recording(max(frames, 0), height, width, lambda: read(path))
+    return Recording(max(frames, 0), height, width, partial(read, path), is_whole=partial(_is_whole, path))
+
+
+def _is_whole(path: Path, decoded: int) -> bool:
+    """OpenCV overcounts a trimmed clip, a longer sound track or an uneven rate. So ask the packets."""
+    import av
+
+    times, end = [], 0.0
+    with av.open(str(path.absolute())) as file:
+        video = file.streams.video[0]
+        # FFmpeg shortens the duration of an AVI file that was cut, but not its length in ticks.
+        stated = video.frames * video.time_base if file.format.name == "avi" else (file.duration or 0) / 1e6
+        for packet in file.demux():
+            tick = packet.dts if file.format.name == "avi" else packet.pts
+            if tick is not None and not packet.is_discard:
+                length = (packet.duration or 0) * (
+                    1 if packet.stream is video else 3
+                )  # sound is stored early
+                end = max(end, float((tick + length) * packet.time_base))
+                if packet.stream is video:
+                    times.append(float(tick * packet.time_base))
+    if decoded < max(len(times), 2):
+        return False
+    gaps = np.diff(sorted(times))
+    step = np.median(gaps)
+    return bool(max(end, max(times) + step) > stated - step / 2 and gaps.max() < _LOST_STRETCH * step)
 
 
 def _capture(path: Path, *, as_stored: bool) -> cv2.VideoCapture:

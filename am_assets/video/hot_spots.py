@@ -65,7 +65,7 @@ class HotSpotDetector:
         if not scene.span:
             return []
         enough = self._settings.hot_spot_frames or max(
-            LEAST_FRAMES,
+            LEAST_FRAMES * laser.hold,
             LONGER_THAN_DWELL * laser.dwell,
             LONGER_THAN_COVER * laser.cover,
             SLOWER_THAN_NORMAL * self._normal,

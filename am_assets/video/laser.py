@@ -41,6 +41,7 @@ class LaserTracker:
         self.radius = 0.0  # of the usual blob's core
         self.dwell = 1.0  # frames that the laser usually takes to move by that radius
         self.cover = 1.0  # frames for which its light usually stays on a pixel, flicker and all
+        self.hold = 1  # frames for which the video usually shows one picture, as a slowed export does
         self._mean_area = self._mean_fresh = 0.0
         self.just_left: tuple[float, float] | None = None  # a point of its track, once it is a radius away
         self._last_bright = self.last_covered.copy()
@@ -48,6 +49,7 @@ class LaserTracker:
         self._min_area_px = min_area_px
         self._radii: deque[float] = deque(maxlen=255)
         self._dwells: deque[float] = deque(maxlen=255)
+        self._holds: deque[int] = deque(maxlen=31)
         self._waypoint: tuple[float, float] | None = None
         self._frames_at_waypoint = 0
         self._previous_area = self._still_frames = 0
@@ -79,6 +81,8 @@ class LaserTracker:
             self._mean_area += (int(facts[main, AREA]) * (1 + self._still_frames) - self._mean_area) / 64
             self._mean_fresh += (int(facts[main, FRESH]) - self._mean_fresh) / 64
             self.cover = self._mean_area / self._mean_fresh
+            self._holds.append(1 + self._still_frames)
+            self.hold = median_low(self._holds)
         self._still_frames = self._still_frames + 1 if lingering else 0
         scene.note_laser()
         outline = b"".join(

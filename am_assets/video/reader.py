@@ -47,11 +47,11 @@ class Video:
                     raise ValueError(f"frame {done} differs from the first in size or bit depth")
                 done += 1
                 yield frame
-        if done < self.header.frames:
-            raise InputError(
-                f"{self.path} is truncated: it holds {done:,} of the {self.header.frames:,} frames that its "
-                "header states. Copy or export it again."
-            )
+            if done < self.header.frames and not self.header.is_whole(done):
+                raise InputError(
+                    f"{self.path} is truncated: it holds {done:,} of the {self.header.frames:,} frames that "
+                    "its header states. Copy or export it again."
+                )
         if not done:
             raise InputError(f"{self.path} holds no frames that can be decoded.")
 

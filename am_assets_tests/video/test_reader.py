@@ -123,6 +123,48 @@ def test_a_truncated_video_says_how_much_is_there(tmp_path, read, hot_frames):
         read(path)
 
 
+def timed(path, ticks, sound_s=0):
+    """A frame at each thirtieth of a second in `ticks`."""
+    with av.open(str(path), "w") as file:
+        video = file.add_stream("mjpeg", 30, width=48, height=32, pix_fmt="yuvj420p")
+        sound = file.add_stream("aac", 8000, layout="mono") if sound_s else None
+        for tick in ticks:
+            frame = av.VideoFrame.from_ndarray(SHALLOW[tick % 12], "gray")
+            frame.pts = tick
+            file.mux(video.encode(frame))
+        file.mux(video.encode())
+        if sound:
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 8000 * sound_s), np.float32), "fltp", "mono")
+            silence.sample_rate, silence.pts = 8000, 0
+            file.mux([*sound.encode(silence), *sound.encode()])
+
+
+UNEVEN = [tick for tick in range(60) if tick % 7 != 3]
+OVERCOUNTED = {  # by OpenCV: ticks, seconds of sound, frames to show
+    "dropped.avi": (UNEVEN, 0, 51),
+    "dropped.mkv": (UNEVEN, 0, 51),
+    "late.mkv": (range(90, 150), 0, 60),
+    "sound.mkv": (range(60), 4, 60),
+    "trimmed.mp4": (range(-10, 50), 0, 50),
+}
+
+
+@pytest.mark.parametrize("name", OVERCOUNTED)
+def test_a_whole_file_is_not_called_truncated_until_it_is_cut(tmp_path, read, name):
+    ticks, sound_s, shown = OVERCOUNTED[name]
+    timed(path := tmp_path / name, ticks, sound_s)
+    assert open_video(path).header.frames > len(read(path)) == shown
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    with pytest.raises(InputError, match=name):
+        read(path)
+
+
+def test_a_lost_stretch_is_reported(tmp_path, read):
+    timed(tmp_path / "1.mkv", [*range(20), *range(40, 60)])
+    with pytest.raises(InputError, match="holds 40 of the 60 frames"):
+        read(tmp_path / "1.mkv")
+
+
 @settings(max_examples=40, derandomize=True, deadline=None)
 @given(
     st.sampled_from(inputs.VIDEOS),

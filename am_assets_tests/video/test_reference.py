@@ -125,6 +125,13 @@ def test_hot_spots_are_at_the_acute_corner_and_nowhere_else(study, change, back)
         assert any(spot.first_frame <= frame <= spot.last_frame for spot in spots)
 
 
+@pytest.mark.parametrize("repeats", [2, 4])
+def test_a_slowed_export_has_no_further_hot_spots(study, repeats):
+    spots = watched(np.repeat(study.frames, repeats, axis=0))[0]
+    assert [is_at_acute_corner(spot.x, spot.y) for spot in spots] == [True] * 3
+    assert spots[0].alarm_frame <= 30 * repeats
+
+
 def test_the_part_without_its_corner_is_clean(study):
     assert watched(study.frames[:, :, :90].copy())[0] == []
 
