@@ -100,9 +100,17 @@ class Validation:
 
     def fit(self, patches: Patches) -> Candidates:
         if patches not in self._fits:
-            self.progress(f"fit {len(self._fits) + 1}")
+            self.progress(f"training the candidates {self._leaving_out(patches)}")
             self._fits[patches] = fit_candidates(self.examples[_within(self.examples, patches)])
         return self._fits[patches]
+
+    def _leaving_out(self, patches: Patches) -> str:
+        left = sorted(
+            {d if self.kind == "designs" else f"sector {s + 1}" for d, s in self.everything - patches}
+        )
+        if len(left) > 3:
+            return f"without {len(left)} designs"
+        return f"without {', '.join(left)}" if left else "on everything"
 
     def serve(self, patches: Patches, folds: list[Patches] | None = None) -> ShapeModel:
         """Fit on `patches`, with the blend and the intervals from cross-validation over folds of them."""
@@ -147,7 +155,7 @@ class Validation:
         return pd.concat(parts).sort_index().assign(measured_mm=self.examples.deviation, held_out=names)
 
     def ring_network(self, name: str, rings: Rings, patches: Patches) -> RingNetwork:
-        self.progress(f"fit {name}")
+        self.progress(f"training {name} {self._leaving_out(patches)}")
         is_trained = _within(rings, patches)
         masked = replace(rings, deviation=np.where(is_trained, rings.deviation, np.float32("nan")))
         usable = np.flatnonzero(is_trained.any(axis=1))
