@@ -190,6 +190,6 @@ def _write_outputs(job: Job, records: list[Record], made: Path) -> None:
         record.checks = [{"name": DECLARATION_CHECK, "passed": not faults, "detail": "; ".join(faults)}]
     first = records[0]
     first.checks += job.checks
-    first.plots, first.pages = list(job.plots), job.pages
+    first.plots, first.pages, first.models = list(job.plots), job.pages, job.models
     for name, image in job.plots.items():
         (made / first.asset / first.plot_file(name)).write_bytes(image)

@@ -42,6 +42,7 @@ class Job(Generic[SettingsT]):
     checks: list[dict[str, Any]] = field(default_factory=list)
     plots: dict[str, bytes] = field(default_factory=dict)
     pages: list[str] = field(default_factory=list)
+    models: list[str] = field(default_factory=list)
 
     @property
     def settings(self) -> SettingsT:
@@ -95,4 +96,6 @@ class Job(Generic[SettingsT]):
         """Register the files that `save` writes into a folder. Gives `model_uri` and `model_path`."""
         from am_assets.lake import tracking
 
-        return tracking.log_model(self, name, save, loader_module, params, metrics)
+        address = tracking.log_model(self, name, save, loader_module, params, metrics)
+        self.models.append(address["model_path"])
+        return address

@@ -42,6 +42,7 @@ class Record:
     checks: list[dict[str, Any]] = field(default_factory=list)  # name, passed, detail
     plots: list[str] = field(default_factory=list)
     pages: list[str] = field(default_factory=list)  # files that it wrote in reports/
+    models: list[str] = field(default_factory=list)  # folders that it registered, relative to the lake
 
     @property
     def data_file(self) -> str:
@@ -67,11 +68,14 @@ def read_records(lake: Lake, asset: str, only: str | None = None) -> dict[str, d
             continue
         present = set(_names(f"{root}/{folder}"))
         found[folder] = {
-            r.name: r
-            for r in records
-            if r.error or (r.data_file in present and all((lake.reports / page).exists() for page in r.pages))
+            r.name: r for r in records if r.error or (r.data_file in present and _has_its_products(lake, r))
         }
     return found
+
+
+def _has_its_products(lake: Lake, record: Record) -> bool:
+    places = [f"{lake.reports}/{page}" for page in record.pages] + [f"{lake.root}/{m}" for m in record.models]
+    return all(map(os.path.exists, places))
 
 
 def _names(folder: str) -> list[str]:

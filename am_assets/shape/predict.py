@@ -76,7 +76,7 @@ def _find_model(models: pd.DataFrame, process: str | None, default: str) -> pd.S
     known = list(models["process"])
     if not known:
         raise InputError(
-            "This lake has no shape model yet. Add a scanned print with `am add part`, then `am run`."
+            "This lake has no shape model. `am run` trains one on the scans that `am add part` has added."
         )
     name = process or default
     for wanted in (name, name + SIMULATED_SUFFIX, *([] if process or len(known) > 1 else known)):

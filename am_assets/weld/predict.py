@@ -49,19 +49,11 @@ def predict_welds(
     welds, issues = _read(table)
     stored = Stored.of(lake, WELD_MODELS)
     if not len(stored):
-        cause = (
-            stored.failures[0].error
-            if stored.failures
-            else "Add measured welds with `am add welds`, then `am run`."
-        )
+        advice = "`am run` trains one on the measured welds that `am add welds` has added."
+        cause = stored.failures[0].error if stored.failures else advice
         raise InputError(f"{lake.root} has no weld model. {cause}")
     served = stored.frame()
-    try:
-        model = WeldModel.load(lake.root / served["model_path"][0])
-    except FileNotFoundError as error:
-        raise InputError(
-            f"{error.filename} is missing. Delete {lake.assets / WELD_MODELS.name}, then `am run`."
-        ) from None
+    model = WeldModel.load(lake.root / served["model_path"][0])
     skilled = set(served["target"][served["has_skill"]])
     result = Predictor(model, settings, weights, skilled).run(welds, issues, charpy_temp, charpy_energy)
     for note in reader.describe_issues(issues) + _notes(result, served, model, charpy_temp):

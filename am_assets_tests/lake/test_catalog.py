@@ -1,5 +1,6 @@
 import csv
 import io
+import shutil
 import subprocess
 import sys
 
@@ -64,6 +65,14 @@ def test_a_moved_lake_answers_queries_and_loads_its_models(toy_lake, tmp_path):
     assert (run.data.metrics, run.data.tags["dagster_run_id"]) == ({"mean": 8}, "test")
     mlflow.set_tracking_uri(tracking.tracking_uri(moved))
     assert mlflow.pyfunc.load_model(uri).predict(pd.DataFrame({"x": [0]})) == [8]
+
+
+def test_a_lost_model_is_trained_again(toy_lake):
+    graph = Graph([toy.pipeline(toy.toy_model)])
+    [(path,)] = rows(build(toy_lake, graph=graph), "SELECT model_path FROM toy_model")
+    shutil.rmtree(toy_lake.mlflow / "models")
+    build(toy_lake, graph=graph)
+    assert (toy_lake.root / path / "mean.json").read_text() == "8.0"
 
 
 def test_a_model_has_lineage_and_answers_before_and_after_it_is_materialised(toy_lake):
