@@ -98,10 +98,14 @@ def read_heading(text: str) -> Heading | None:
             return heading._replace(test_temp_c=float(at[2]) * scale + offset)
     if heading := _match(text):
         return heading
-    # "Yield (bar)": a known name with a unit that cannot be converted, which must not pass as unknown.
-    bracket = re.fullmatch(r"(.+?)[(\[].+[)\]]", _plain(text).strip())
-    heading = _match(bracket[1]) if bracket else None
-    return heading._replace(conversion=None) if heading and FIELDS[heading.column].unit else heading
+    bracket = re.fullmatch(r"(.+?)[(\[](.+)[)\]]", _plain(text).strip())
+    if not bracket or not (heading := _match(bracket[1])):
+        return None
+    # "carbon_pct (%)" gives its unit twice. "Yield (bar)" cannot be converted, but must not pass as unknown.
+    is_usable = (
+        not FIELDS[heading.column].unit or conversion(heading.column, bracket[2]) == heading.conversion
+    )
+    return heading if is_usable else heading._replace(conversion=None)
 
 
 def is_column(text: str) -> bool:

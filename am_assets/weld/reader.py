@@ -148,7 +148,8 @@ def _clean_column(
         field, first = FIELDS[name], lost.iloc[0]
         raise InputError(
             f"{raw['file'][0]}: most of column '{header}' is not {field.low:g} to {field.high:g} "
-            f"{field.unit} (line {first['line']}: '{first['text']}'). Put its unit in the header."
+            f"{field.unit} (line {first['line']}: '{first['text']}'). "
+            "Write plain numbers, and put their unit in the header."
         )
     return pd.Series(values, dtype=values.dtype), log
 

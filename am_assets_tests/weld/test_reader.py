@@ -102,6 +102,8 @@ def test_choices(column, text, value):
         ("Rm N/mm²", "560", "uts_mpa", 560),
         ("Charpy (ft-lb)", "20", "charpy_energy_j", 27.116),
         ("CVN at -40 °C (J)", "80", "charpy_temp_c", -40),
+        ("carbon_pct (%)", "0.08", "carbon_pct", 0.08),
+        ("yield_ksi [ksi]", "70", "yield_strength_mpa", 482.633),
         ("FATT_50%", "-30", "fatt_c", -30),
     ],
 )
