@@ -3,6 +3,6 @@
 import subprocess
 import sys
 
-for name in ("platform", "video", "shape", "weld"):
+for name in ("platform", "assets", "video", "shape", "weld"):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -7,7 +7,6 @@ import statistics
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -34,18 +33,6 @@ def row(what: str, *command: object, repeats: int = 3) -> None:
     print(
         f"| {what} | {statistics.median(run.seconds for run in runs):.2f} | {runs[0].peak_mb:.0f} |",
         flush=True,
-    )
-
-
-def asset_times(project: Project) -> None:
-    seconds: dict[str, float] = defaultdict(float)
-    with open_instance(project.lake) as instance:
-        for run in instance.get_runs():
-            for step in instance.get_run_step_stats(run.run_id):
-                seconds[step.step_key] += step.end_time - step.start_time
-    print("\nSeconds in each step of the demo, summed over its prints:\n")
-    print(
-        ", ".join(f"{name} {value:.1f}" for name, value in sorted(seconds.items(), key=lambda pair: -pair[1]))
     )
 
 
@@ -149,7 +136,6 @@ def main() -> None:
         )
         for prints in (100, 1000):
             large_lake(Project.open(lake), folder / str(prints), prints)
-        asset_times(Project.open(lake))
 
 
 if __name__ == "__main__":
