@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 
 from am_assets.automation.instance import KEY_TAG, SCOPE_TAG
-from am_assets.lake.backlog import SUMMARIES, Work
+from am_assets.lake.backlog import Work
 from am_assets.lake.operation import Cluster
 from am_assets.project import Project
 
@@ -29,8 +29,7 @@ def job_name(work: Work) -> str:
 
 
 def tags(work: Work) -> dict[str, str]:
-    priority = int(work.scope == SUMMARIES)  # they are quick, and are what people are waiting to see
-    return {SCOPE_TAG: work.scope, KEY_TAG: work.key, "dagster/priority": str(priority)}
+    return {SCOPE_TAG: work.scope, KEY_TAG: work.key, "dagster/priority": str(work.priority)}
 
 
 def executor(project: Project) -> dg.ExecutorDefinition:

@@ -9,8 +9,6 @@ from am_assets.lake.plan import Plan
 from am_assets.lake.steps import Step
 from am_assets.lake.store import Record
 
-SUMMARIES = "the lake's summaries"
-
 
 @dataclass(frozen=True)
 class Work:
@@ -20,6 +18,7 @@ class Work:
     scope: str
     assets: tuple[str, ...]
     key: str  # changes with the inputs' hashes, the settings, the code versions and what is stored
+    priority: int
 
 
 def pending(
@@ -73,16 +72,15 @@ def ready(
             waiting[step] = todo[step]  # one run makes all of a lake-wide step's folders
         for folder in sorted(todo[step] - waiting[step]):
             chosen[_scope(step, folder)].append((step, folder))
-    # Lake-wide runs train models and take longest, so they start first.
-    return sorted(
-        (_work(plan, scope, parts) for scope, parts in chosen.items()), key=lambda w: w.print_id or ""
-    )
+    found = [_work(plan, scope, parts) for scope, parts in chosen.items()]
+    # Among equals, lake-wide runs start first: they train models and take longest.
+    return sorted(found, key=lambda work: (-work.priority, work.print_id or ""))
 
 
 def _scope(step: Step, folder: str) -> str:
     if step.is_per_print:
         return f"print {folder}"
-    return f"all {step.pipelines[0]} inputs" if step.pipelines else SUMMARIES
+    return f"all {step.pipelines[0]} inputs" if step.pipelines else "the lake's summaries"
 
 
 def _work(plan: Plan, scope: str, parts: list[tuple[Step, str]]) -> Work:
@@ -96,4 +94,12 @@ def _work(plan: Plan, scope: str, parts: list[tuple[Step, str]]) -> Work:
     ]
     step, folder = parts[0]
     assets = tuple(dict.fromkeys(table.name for step, _ in parts for table in step.tables))
-    return Work(folder if step.is_per_print else None, scope, assets, digest_of([scope, state]))
+    print_id = folder if step.is_per_print else None
+    return Work(print_id, scope, assets, digest_of([scope, state]), _priority(plan, step))
+
+
+def _priority(plan: Plan, first: Step) -> int:
+    """Summaries are quick and awaited. Refreshing every print for a new model must not hold up a new one."""
+    if not first.pipelines:
+        return 1
+    return -int(first.is_per_print and any(not parent.is_per_print for parent in plan.graph.parents[first]))

@@ -200,6 +200,9 @@ def test_work_waits_for_other_runs_but_not_within_its_own(toy_lake):
     assert ready() == [(None, ("means",))]
     build(toy_lake, "means", toy.GRAPH)
     assert ready() == [("007", ("excess",)), ("b", ("excess",))]
+    toy.put(toy_lake, "c", 1, "5")
+    toy.configure(toy_lake, "c", 'process = "other"')
+    assert [print_id for print_id, _ in ready()] == ["c", "007", "b"]
 
 
 @pytest.mark.parametrize("seed", range(4))
