@@ -31,7 +31,8 @@ def part(
     prediction = opened(lake).predict_part(mesh, process, units)
     prediction.write(out)
     sections = prediction_sections(prediction)
-    write_page(out / "report.html", f"Prediction for {mesh.name}", sections)
+    title = f"Prediction for {mesh.name}"
+    write_page(out / "report.html", title, sections, is_simulated=bool(prediction.is_simulated))
     print(sections[0].finding)
     print(f"Wrote deviation.ply, compensated.stl and report.html to {out}")
 
