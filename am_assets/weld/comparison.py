@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from am_assets.weld import plots, results, scoring, study
 from am_assets.weld.columns import GROUP_2
+from am_assets.weld.parallel import side_by_side
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,13 @@ def run(
     is_sparse = targets[0] in GROUP_2
     outer = [folds == fold for fold in range(scoring.FOLDS if is_sparse and not is_quick else 1)]
     scores, rounds, chosen, values = [], [], [], {}
-    for target in targets:
-        say(target)
-        if not (candidates := study.compare(welds, target, outer, is_sparse, is_quick, seed)):
+    found = side_by_side(
+        lambda target: study.compare(welds, target, outer, is_sparse, is_quick, seed), targets
+    )
+    for target, candidates in zip(targets, found, strict=True):
+        if not candidates:
             continue
+        say(f"compared the candidates for {target}")
         scores.append(table := study.score_rows(welds, target, candidates, served[target].to_numpy()))
         best = candidates[table["model"][table["is_chosen"]].iloc[0]]
         chosen.append(

@@ -43,7 +43,7 @@ def flatten(trees: list) -> Forest:
     )
 
 
-@numba.njit(cache=True)
+@numba.njit(cache=True, nogil=True)
 def _walk(
     x: np.ndarray, roots: np.ndarray, feature: np.ndarray, value: np.ndarray, right: np.ndarray
 ) -> np.ndarray:

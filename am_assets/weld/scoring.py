@@ -12,6 +12,7 @@ import pandas as pd
 from am_assets.weld import charpy, drivers, model
 from am_assets.weld.columns import ENERGY, INPUTS, MEASURED_KIND, TARGETS, TEMPERATURE
 from am_assets.weld.forecast import Forecast
+from am_assets.weld.parallel import side_by_side
 
 FOLDS = 5
 MIN_SKILL_R2 = 0.1  # about 5% less error than the mean has; a smaller gain is within chance
@@ -80,15 +81,20 @@ def hold_out(
     explain: bool = False,
     say: Callable[[str], object] = str,
 ) -> HeldOut:
-    forecasts, notes = [], []
+    import sklearn.ensemble  # noqa: F401 (now, with SciPy: threads that import it at once can deadlock)
+
     temp, energy = charpy_conditions(welds)
-    for count, fold in enumerate(numbers := np.unique(folds), start=1):
-        say(f"fold {count} of {len(numbers)}")
-        rows = folds == fold
-        fitted = model.fit(welds[training_rows(welds, rows)], seed)
-        forecasts.append(fitted.forecast(welds[rows]))
-        why = drivers.describe(fitted, welds[rows], temp[rows], energy[rows]) if explain else pd.DataFrame()
-        notes.append(why.assign(out_of_range=fitted.out_of_range(welds[rows])))
+
+    def predict(rows: np.ndarray) -> tuple[Forecast, pd.DataFrame]:
+        fitted, asked = model.fit(welds[training_rows(welds, rows)], seed), welds[rows]
+        why = drivers.describe(fitted, asked, temp[rows], energy[rows]) if explain else pd.DataFrame()
+        return fitted.forecast(asked), why.assign(out_of_range=fitted.out_of_range(asked))
+
+    forecasts, notes, parts = [], [], [folds == fold for fold in np.unique(folds)]
+    for predicted, noted in side_by_side(predict, parts):
+        forecasts.append(predicted)
+        notes.append(noted)
+        say(f"predicted fold {len(notes)} of {len(parts)}")
     back = np.argsort(np.argsort(folds, kind="stable"))
     forecast = Forecast.join(forecasts).take(back)
     return HeldOut(forecast, forecast.table(temp, energy), pd.concat(notes).iloc[back].reset_index(drop=True))
