@@ -120,7 +120,9 @@ class Surface:
             return match
         normals = match.normals[thin]
         middles = match.feet[thin] + offsets[:, None] / 2 * normals
-        are_two, is_far = find_sheets(points[thin] - middles, middles, normals * np.sign(offsets)[:, None])
+        towards_far = normals * np.sign(offsets)[:, None]
+        depths = dot(points[thin] - match.feet[thin], towards_far)
+        are_two, is_far = find_sheets(depths, np.abs(offsets) / 2, middles, towards_far)
         if scan_normals is not None:
             sides = np.ones(len(points))
             sides[thin] = are_two * np.where(is_far, -1, 1)

@@ -6,28 +6,33 @@ from am_assets.shape.points import dot, kd_tree, thinned
 
 NEIGHBOURS = 40
 MOST_PROBES = 30_000
+THINNEST_SHARE = 0.2  # of its design's thickness; sheets that are closer are one rough side of the wall
 
 
 def find_sheets(
-    lifts: np.ndarray, middles: np.ndarray, towards_far: np.ndarray
+    depths: np.ndarray, halves: np.ndarray, middles: np.ndarray, towards_far: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Whether both sides were scanned at each point, and whether it is then on the farther sheet of points.
 
-    `middles` are the points' places on the wall's middle surface, and `lifts` lead from there to the points.
+    Each point lies `depths` past its nearest face, towards its place in `middles`, which is `halves` past it.
     """
     probes = thinned(len(middles), MOST_PROBES)
     places = np.hstack([middles, 3 * np.abs(towards_far)])  # keeps apart walls that meet at a corner
     near = kd_tree(places).query(places[probes], k=range(1, min(NEIGHBOURS, len(middles)) + 1))[1]
-    heights = dot(lifts[near], towards_far[probes, None])
-    split = np.quantile(heights, [0.05, 0.95], axis=1).mean(axis=0)
+    # At the probe's own thickness, or one side of a tapering wall would pass for two.
+    facing = np.where(dot(towards_far[near], towards_far[probes, None]) < 0, -1, 1)
+    heights = facing * (depths[near] - halves[probes, None])
+    # Not interpolated: with two points on one sheet, that would put the split inside the other.
+    low, high = np.quantile(heights, [0.05, 0.95], axis=1, method="nearest")
+    split = (low + high) / 2
     is_far = heights > split[:, None]
     far_count, near_count = is_far.sum(axis=1), (~is_far).sum(axis=1)
     far_mean = (heights * is_far).sum(axis=1) / np.maximum(far_count, 1)
     near_mean = (heights * ~is_far).sum(axis=1) / np.maximum(near_count, 1)
     scatter = np.abs(heights - np.where(is_far, far_mean[:, None], near_mean[:, None])).mean(axis=1)
-    are_two = (far_mean - near_mean > np.maximum(5.2 * scatter, 0.05)) & (
-        np.minimum(far_count, near_count) >= 3
-    )
+    least_gap = np.maximum(5.2 * scatter, np.maximum(THINNEST_SHARE * 2 * halves[probes], 0.05))
+    gap = np.minimum(far_mean - near_mean, high - low)
+    are_two = (gap > least_gap) & (np.minimum(far_count, near_count) >= 3)
 
     # One noisy sheet sometimes looks like two, but seldom to most of its neighbours too.
     tree = kd_tree(places[probes])
@@ -37,8 +42,8 @@ def find_sheets(
         return np.zeros(len(places), bool), np.zeros(len(places), bool)
     is_two_sided = is_agreed[tree.query(places)[1]]
     own = sound[kd_tree(places[probes[sound]]).query(places)[1]]
-    past_split = lifts - (split[:, None] * towards_far[probes])[own]
-    return is_two_sided, is_two_sided & (dot(past_split, towards_far) > 0)
+    shift = split[own] * dot(towards_far[probes[own]], towards_far)
+    return is_two_sided, is_two_sided & (depths - halves > shift)
 
 
 def outward_sign(

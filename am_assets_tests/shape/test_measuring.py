@@ -12,6 +12,7 @@ from am_assets.shape.bvh import BVH
 from am_assets.shape.clouds import Cloud, read_deviation_table
 from am_assets.shape.deviations import measure_scan, tolerance_statistics
 from am_assets.shape.icp import moved
+from am_assets.shape.meshes import read_design
 from am_assets.shape.simulate import IN_PLACE, Scanner, ideal_printer, print_and_scan
 from am_assets.shape.specimens import specimen
 from am_assets.shape.surface import Surface, signed_distances
@@ -64,6 +65,14 @@ def test_a_thin_wall_is_measured_from_the_right_side(normals, other_side):
     wall = Surface(trimesh.creation.box((0.4, 20, 20)))
     found = signed_distances(wall, points, None if signs is None else np.outer(signs, [1, 0, 0]))[0]
     assert np.mean(np.abs(found - true) < 0.05) > 0.99
+
+
+@pytest.mark.parametrize(("scale", "count"), [(5, 40_000), (5, 150_000), (12.7, 150_000)])
+def test_tapering_walls_of_a_real_design_give_no_false_extremes(public_data, scale, count):
+    design = read_design(public_data / "formats/featuretype.STL").apply_scale(scale)
+    points, faces = trimesh.sample.sample_surface(design, count, seed=7)
+    points += 0.04 * design.face_normals[faces] + np.random.default_rng(7).normal(0, 0.02, points.shape)
+    assert np.abs(signed_distances(Surface(design), points)[0] - 0.04).max() < 0.15
 
 
 def test_one_noisy_side_of_a_thin_wall_is_not_split_in_two():
