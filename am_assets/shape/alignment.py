@@ -16,7 +16,7 @@ SAMPLE_POINTS = 200_000
 MOST_OUTLIERS = 0.12
 LEAST_COVERAGE = 0.2
 LEAST_COVERAGE_IN_PLACE = 0.02
-UNIT_FACTORS = {10.0: "cm", 25.4: "in", 1000.0: "m"}
+UNIT_FACTORS = {10.0: ("cm", "centimetres"), 25.4: ("in", "inches"), 1000.0: ("m", "metres")}
 
 
 class Misfit(InputError):
@@ -196,9 +196,9 @@ def _units_problem(surface: Surface, points: np.ndarray, planes: list[Plane]) ->
     factor = min(UNIT_FACTORS, key=lambda factor: abs(abs(np.log(ratio)) - np.log(factor)))
     if abs(abs(np.log(ratio)) - np.log(factor)) > np.log(1.6):
         return None
-    unit = UNIT_FACTORS[factor]
+    unit, name = UNIT_FACTORS[factor]
     size, setting = ("larger", "units") if ratio > 1 else ("smaller", "scan_units")
     return (
         f"is about {factor:g} times {size} than the design, so their units differ. "
-        f'If the {"design" if ratio > 1 else "scan"} is in {unit}, set {setting} = "{unit}" under [part].'
+        f'If the {"design" if ratio > 1 else "scan"} is in {name}, set {setting} = "{unit}" under [part].'
     )
