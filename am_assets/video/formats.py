@@ -64,11 +64,11 @@ def _is_whole(path: Path, decoded: int) -> bool:
 
     times, end = [], 0.0
     with av.open(str(path.absolute())) as file:
-        video = file.streams.video[0]
+        video, is_avi = file.streams.video[0], file.format.name == "avi"
         # FFmpeg shortens the duration of an AVI file that was cut, but not its length in ticks.
-        stated = video.frames * video.time_base if file.format.name == "avi" else (file.duration or 0) / 1e6
+        stated = video.frames * float(video.time_base or 0) if is_avi else (file.duration or 0) / 1e6
         for packet in file.demux():
-            tick = packet.dts if file.format.name == "avi" else packet.pts
+            tick = packet.dts if is_avi else packet.pts
             if tick is not None and not packet.is_discard:
                 length = (packet.duration or 0) * (
                     1 if packet.stream is video else 3
