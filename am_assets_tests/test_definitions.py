@@ -9,7 +9,7 @@ from am_assets.definitions import build_definitions
 from am_assets.lake.files import locked
 from am_assets.project import Project
 from am_assets_tests import toy
-from am_assets_tests.support import rows
+from am_assets_tests.support import rows, wait_for
 
 
 @pytest.fixture(scope="module")
@@ -53,10 +53,15 @@ class Daemon:
     def __init__(self, lake, instance):
         self.project, self.instance = Project(lake, toy.GRAPH), instance
         self.definitions = build_definitions(self.project)
+        self.cursor = None
 
     def tick(self):
-        context = dg.build_sensor_context(instance_ref=self.instance.get_ref(), definitions=self.definitions)
-        return self.definitions.resolve_sensor_def("new_inputs").evaluate_tick(context).run_requests
+        context = dg.build_sensor_context(
+            instance_ref=self.instance.get_ref(), definitions=self.definitions, cursor=self.cursor
+        )
+        result = self.definitions.resolve_sensor_def("new_inputs").evaluate_tick(context)
+        self.cursor, self.skip_message = result.cursor, result.skip_message
+        return result.run_requests
 
     def night(self):
         context = {"instance": self.instance, "repository_def": self.definitions.get_repository_def()}
@@ -107,6 +112,19 @@ def test_the_sensor_waits_for_a_copy_then_runs_only_what_changed(daemon, toy_lak
     daemon.settle()
     assert rows(daemon.project, "SELECT print_id, value FROM excess") == [("b", 0)]
     assert daemon.instance.get_dynamic_partitions("prints") == ["b"]
+
+
+def test_a_lake_at_rest_is_not_planned_until_something_changes(daemon, toy_lake):
+    daemon.settle()
+    for change in (
+        lambda: toy.put(toy_lake, "b", 1, "12"),
+        lambda: shutil.rmtree(toy_lake.assets / "excess/b"),
+        lambda: (toy_lake.prints / "007/video/2.txt").unlink(),
+    ):
+        wait_for(lambda: not daemon.tick() and daemon.skip_message == "Nothing has changed.", "rest", 30)
+        change()
+        assert daemon.tick()
+        daemon.settle()
 
 
 def test_the_schedule_retries_an_accident_and_retrains(daemon, toy_lake, monkeypatch):

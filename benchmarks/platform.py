@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from am_assets.automation.instance import open_instance
 from am_assets.definitions import build_definitions
 from am_assets.lake.files import link
+from am_assets.lake.operation import collect_garbage_less_often
 from am_assets.lake.plan import Plan
 from am_assets.lake.store import MANIFEST, Stored
 from am_assets.project import Project
@@ -62,7 +63,9 @@ def enlarged(demo: Project, folder: Path, prints: int) -> Project:
                     "labels": unit.labels,
                     "fingerprint": unit.fingerprint,
                 }
-                record = replace(template[-1].records[0], **made, rows=len(rows), plots=[], pages=[])
+                record = replace(
+                    template[-1].records[0], **made, rows=len(rows), plots=[], pages=[], models=[]
+                )
                 if step.is_per_print:
                     column = rows.column_names.index("print_id")
                     rows = rows.set_column(column, "print_id", pa.array([name] * len(rows), pa.string()))
@@ -71,14 +74,17 @@ def enlarged(demo: Project, folder: Path, prints: int) -> Project:
     return project
 
 
-def idle_tick(project: Project) -> float:
+def idle_tick(project: Project, cursor: float) -> float:
+    """`cursor` is the time of the sensor's last full look."""
     definitions = build_definitions(project)
     sensor, seconds = definitions.resolve_sensor_def("new_inputs"), []
     with open_instance(project.lake) as instance:
         for _ in range(3):
             start = time.perf_counter()
             tick = sensor.evaluate_tick(
-                dg.build_sensor_context(instance_ref=instance.get_ref(), definitions=definitions)
+                dg.build_sensor_context(
+                    instance_ref=instance.get_ref(), definitions=definitions, cursor=str(cursor)
+                )
             )
             seconds.append(time.perf_counter() - start)
             assert not tick.run_requests
@@ -92,7 +98,8 @@ def large_lake(demo: Project, folder: Path, prints: int) -> None:
     row(f"{prints} prints: the SQL models and the overview", AM, "run", *where, repeats=1)
     row(f"{prints} prints: `am run`, nothing to do", AM, "run", *where)
     row(f"{prints} prints: `am status`", AM, "status", *where)
-    print(f"| {prints} prints: an idle sensor tick | {idle_tick(project):.2f} | |")
+    print(f"| {prints} prints: an idle sensor tick, full look | {idle_tick(project, 0):.2f} | |")
+    print(f"| {prints} prints: an idle sensor tick between those | {idle_tick(project, time.time()):.2f} | |")
     query = "SELECT avg(mean_intensity) FROM {} WHERE print_id = 'p7'"
     row(f"{prints} prints: `am sql` on one print", AM, "sql", query.format("interval_features"), *where)
     plain = query.format(f"'{folder}/assets/interval_features/*/*.parquet'")
@@ -104,6 +111,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--demo", type=Path, help="a demo lake to use, instead of making and timing one")
     lake = parser.parse_args().demo
+    collect_garbage_less_often()  # as Dagster's code server does
     print("| Job | Seconds | Peak MB |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

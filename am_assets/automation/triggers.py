@@ -10,7 +10,7 @@ from am_assets.automation import jobs
 from am_assets.automation.assets import PRINTS
 from am_assets.automation.instance import KEY_TAG, busy_scopes, close_dead_runs
 from am_assets.lake import backlog
-from am_assets.lake.arrival import arriving
+from am_assets.lake.arrival import arriving, has_rested, now
 from am_assets.lake.errors import InputError
 from am_assets.lake.operation import Automation
 from am_assets.lake.plan import Plan
@@ -18,6 +18,7 @@ from am_assets.lake.removal import remove_departed_prints
 from am_assets.project import Project
 
 SENSOR_INTERVAL_S = 5
+FULL_LOOK_S = 60  # at least this often: a dead run, or a mask outside the inbox, changes nothing in the lake
 MAX_ATTEMPTS = 3  # at work whose run dies without a result; after that it is left to the schedule
 MAX_RUNS_PER_TICK = 50
 
@@ -30,7 +31,12 @@ def inbox_sensor(project: Project, targets: list[Any]) -> dg.SensorDefinition:
     )
     def new_inputs(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Runs what new, changed or removed inputs and settings affect, once they have stopped growing."""
+        lake, idle_at = project.lake, float(context.cursor or 0)
         try:
+            time = now(lake)
+            if time < idle_at + FULL_LOOK_S and has_rested(lake, idle_at - Automation.of(lake).quiet_s - 1):
+                return dg.SensorResult(skip_reason="Nothing has changed.")
+            is_busy = bool(busy_scopes(context.instance))
             todo = _startable(project, context.instance, retries=False)
         except InputError as error:
             return dg.SensorResult(skip_reason=str(error))
@@ -39,7 +45,8 @@ def inbox_sensor(project: Project, targets: list[Any]) -> dg.SensorDefinition:
             attempts = context.instance.get_runs_count(dg.RunsFilter(tags={KEY_TAG: work.key}))
             if attempts < MAX_ATTEMPTS and len(requests) < MAX_RUNS_PER_TICK:
                 requests.append(_request(work, f"{work.key}-{attempts}"))
-        return dg.SensorResult(requests, skip_reason=None if requests else "Nothing can start now.")
+        reason = None if requests else "Nothing can start now."
+        return dg.SensorResult(requests, reason, cursor=str(0 if requests or is_busy else time))
 
     return new_inputs
 

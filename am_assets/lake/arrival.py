@@ -1,4 +1,4 @@
-"""Which inputs are still being copied."""
+"""What changed lately: which inputs are still being copied, and whether the lake is at rest."""
 
 import os
 from pathlib import Path
@@ -7,11 +7,24 @@ from am_assets.lake.inbox import entries, settings_file
 from am_assets.lake.paths import Lake
 
 
+def now(lake: Lake) -> float:
+    """A shared folder keeps its server's time, not this machine's."""
+    clock = lake.work / "clock"
+    clock.touch()
+    return clock.stat().st_ctime
+
+
+def has_rested(lake: Lake, since: float) -> bool:
+    """No input, setting or SQL file has changed, and no asset's folder was swapped."""
+    sources = (lake.inbox, lake.sql, lake.settings_file)
+    return not any(_changed(str(path), since) for path in sources) and all(
+        folder.stat().st_ctime <= since for folder in (lake.assets, *lake.assets.iterdir())
+    )
+
+
 def arriving(lake: Lake, quiet_s: float) -> frozenset[Path]:
     """Print folders and weld tables in which something changed within the last `quiet_s` seconds."""
-    clock = lake.work / "clock"  # a shared folder keeps its server's time, not this machine's
-    clock.touch()
-    since = clock.stat().st_ctime - quiet_s
+    since = now(lake) - quiet_s
     return frozenset(
         entry
         for source, entry in entries(lake)

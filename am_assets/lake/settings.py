@@ -3,6 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Collection, Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 
@@ -43,6 +44,7 @@ class Section(BaseModel):
             raise InputError(f"{origin}: {cause}") from None
 
     @classmethod
+    @cache
     def file_settings(cls) -> list[str]:
         """The settings that name a file."""
         return [
