@@ -49,7 +49,7 @@ def test_an_open_session_blocks_no_run_and_sees_its_rows(toy_lake):
     assert outside(toy_lake, "SELECT count(*) FROM extra") == "[(2,)]"
 
 
-def test_a_moved_lake_answers_queries_and_loads_its_models(toy_lake, tmp_path):
+def test_a_moved_lake_answers_queries_and_loads_its_models(toy_lake, tmp_path, monkeypatch):
     import mlflow
 
     graph = Graph([toy.pipeline(toy.toy_model)])
@@ -63,7 +63,7 @@ def test_a_moved_lake_answers_queries_and_loads_its_models(toy_lake, tmp_path):
         [tracking.client(moved).get_experiment_by_name("toy").experiment_id]
     )
     assert (run.data.metrics, run.data.tags["dagster_run_id"]) == ({"mean": 8}, "test")
-    mlflow.set_tracking_uri(tracking.tracking_uri(moved))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", tracking.tracking_uri(moved))
     assert mlflow.pyfunc.load_model(uri).predict(pd.DataFrame({"x": [0]})) == [8]
 
 
