@@ -1,6 +1,6 @@
 """Time the weld pipeline beside the study's grid search: `python -m benchmarks.weld [--full]`.
 
-Each job runs in a process of its own, on one thread, on simulated tables. `--full` adds the whole path to
+Each job has a process of its own, one BLAS thread and simulated tables. `--full` adds the whole path to
 `wqi_scores` on 16,000 welds, which takes some minutes more.
 """
 
