@@ -70,10 +70,8 @@ def _is_whole(path: Path, decoded: int) -> bool:
         for packet in file.demux():
             tick = packet.dts if is_avi else packet.pts
             if tick is not None and not packet.is_discard:
-                length = (packet.duration or 0) * (
-                    1 if packet.stream is video else 3
-                )  # sound is stored early
-                end = max(end, float((tick + length) * packet.time_base))
+                durations = 1 if packet.stream is video else 3  # sound is stored early
+                end = max(end, float((tick + durations * (packet.duration or 0)) * packet.time_base))
                 if packet.stream is video:
                     times.append(float(tick * packet.time_base))
     if decoded < max(len(times), 2):

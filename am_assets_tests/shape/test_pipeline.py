@@ -61,7 +61,7 @@ def test_a_new_kind_of_surface_is_warned_of(trained, tmp_path):
 
 def test_prediction_explains_what_it_lacks(trained, lake, tmp_path):
     box = trimesh.creation.box((5, 5, 5))
-    with pytest.raises(InputError, match="no shape model"):
+    with pytest.raises(InputError, match=r"no shape model\. `am run` trains one"):
         predicted(lake, box, tmp_path)
     with pytest.raises(InputError, match=r"no model of the process 'sls'.*default \(simulated\)"):
         predicted(trained, box, tmp_path, process="sls")
